@@ -13,6 +13,7 @@ from montleak.targets import montgomery_reference as reference
 from montleak.targets.avr.asm import CALL_SAVED, Asm
 from montleak.targets.avr.generators import endings
 from montleak.targets.avr.generators.words import WORD, advance
+from montleak.targets.firmware.device import Device
 from montleak.targets.landmarks import Landmarks, Product, Step
 from montleak.targets.routine import Field, Routine
 from montleak.targets.variant import Blueprint, Parameters, Variant
@@ -96,9 +97,9 @@ def _write_subtraction(asm: Asm, ending: Ending, size: int) -> None:
         asm(f"rjmp {SUBTRACTION}")
 
 
-def product_source(method: Method, ending: Ending, size: int) -> str:
+def product_source(method: Method, ending: Ending, size: int, device: Device | None = None) -> str:
     """The assembly file, for operands of `size` bytes. It does not depend on the modulus."""
-    asm = Asm(f"Montgomery multiplication: {method.title},\nwith {ending.title}.")
+    asm = Asm(f"Montgomery multiplication: {method.title},\nwith {ending.title}.", device)
     names = ["result", "a", "b", "modulus", *(["work"] if method.work_bytes else [])]
     names += [ending.buffer.name] if ending.buffer else []
     about = (
@@ -130,7 +131,7 @@ def blueprint(method: Method, ending: Ending, parameters: Parameters) -> Bluepri
     if method.check:
         method.check(parameters)
     size = ending.operand_bytes(parameters)
-    sources = {f"{method.name}-{ending.name}.S": product_source(method, ending, size)}
+    sources = {f"{method.name}-{ending.name}.S": product_source(method, ending, size, parameters.device)}
     return describe(sources, ending, parameters, method.work_bytes(size) if method.work_bytes else 0)
 
 

@@ -1,11 +1,12 @@
 """Catalogue entries and references of the plain and Karatsuba products."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from montleak.errors import InputError
 from montleak.targets.avr.asm import Asm
-from montleak.targets.avr.generators import karatsuba, rps, unrolled, word_scanning
+from montleak.targets.avr.generators import fast_product, karatsuba, rps, unrolled, word_scanning
 from montleak.targets.avr.generators.words import WORD
 from montleak.targets.landmarks import Landmarks, Product, Step
 from montleak.targets.routine import Field, Routine, by_integers
@@ -74,6 +75,14 @@ def _rps(asm: Asm, parameters: Parameters, *, squaring: bool) -> tuple[Routine, 
     )
 
 
+def _fast(asm: Asm, parameters: Parameters, *, squaring: bool) -> tuple[Routine, None]:
+    size = parameters.size
+    routine, _ = _plain(fast_product.write_entry(asm, size, squaring=squaring), size, squaring=squaring)
+    if work := fast_product.work_bytes(size, squaring=squaring):
+        routine = replace(routine, args=(*routine.args, "work"), scratch={"work": work})
+    return routine, None
+
+
 def _negation_alone(size: int) -> Routine:
     def negation(difference: int, coin: int) -> dict[str, int]:
         return {"result": (-difference if coin else difference) % (1 << 8 * size), "bit": coin}
@@ -114,7 +123,7 @@ def _karatsuba(asm: Asm, parameters: Parameters, *, squaring: bool, masked: bool
 
 def _variant(name: str, summary: str, write: Writer, **options: int) -> Variant:
     def generate(parameters: Parameters) -> Blueprint:
-        asm = Asm(f"{summary}.")
+        asm = Asm(f"{summary}.", parameters.device)
         operation, step = write(asm, parameters)
         product = Product("a", "b") if len(operation.inputs) == 2 else None
         return Blueprint({f"{name}.S": asm.text()}, operation, Landmarks(step, product))
@@ -137,6 +146,8 @@ VARIANTS = [
     _variant("mul-operand-caching", "Product by unrolled operand caching", _operand_caching, cache=10),
     _variant("mul-rps", "Product by looped reverse product scanning", partial(_rps, squaring=False)),
     _variant("sqr-rps", "Square by looped reverse product scanning", partial(_rps, squaring=True)),
+    _variant("mul-fast", "Product by unrolled Karatsuba and cached rows", partial(_fast, squaring=False)),
+    _variant("sqr-fast", "Square by unrolled Karatsuba and cached rows", partial(_fast, squaring=True)),
     *(
         _variant(
             f"karatsuba{'-sqr' if squaring else ''}-{how}",

@@ -24,7 +24,7 @@ from montleak.targets.routine import to_ints, to_rows
 PRODUCTS = [variant.name for variant in products.VARIANTS]
 KARATSUBA = [name for name in PRODUCTS if name.startswith("karatsuba")]
 UNROLLED = ["mul-operand-scanning", "mul-product-scanning", "mul-operand-caching"]
-LOOPED = [name for name in PRODUCTS if name not in UNROLLED]
+LOOPED = [name for name in PRODUCTS if name not in UNROLLED and not name.endswith("-fast")]
 
 
 @cache
@@ -121,6 +121,15 @@ def test_products(variant, bits, device):
 @pytest.mark.sweep
 def test_smallest_odd_and_largest_sizes(variant, bits, device):
     check_products(built(variant, bits, device), operand_pairs(bits, 3))
+
+
+# Every width of a row, odd halves, and both ways of adding Karatsuba's middle term.
+@pytest.mark.parametrize("bits", [96, 128, 192, 224, 288, 352, 416, 512, 608, 1184, 2048])
+@pytest.mark.parametrize("device", ["atmega128", "atxmega128d4"])
+@pytest.mark.parametrize("variant", ["mul-fast", "sqr-fast"])
+@pytest.mark.sweep
+def test_the_fast_product_and_square_at_other_sizes(variant, device, bits):
+    check_products(built(variant, bits, device), operand_pairs(bits, 20))
 
 
 @pytest.mark.parametrize("cache", range(2, 10))
@@ -220,7 +229,8 @@ def test_fast_with_every_ending(ending, device):
 @pytest.mark.parametrize("bits", [64, 96, 128, 160, 224, 288, 416, 608, 1024, 1184, 1600, 2048])
 @pytest.mark.sweep
 def test_fast_at_other_sizes(bits):
-    check_fast(built("fast-masked", bits, "atmega328p" if bits <= 1600 else "atmega128"), 15)
+    for device in "atmega328p" if bits <= 1600 else "atmega128", "atxmega128d4":
+        check_fast(built("fast-masked", bits, device), 15)
 
 
 def test_fast_has_no_branch_or_skip_before_its_ending():

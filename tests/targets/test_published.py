@@ -13,7 +13,7 @@ from montleak.reports.cycle_table import avr_text
 from montleak.results.cycles import CycleTable
 from montleak.results.serialise import from_plain
 from montleak.targets.catalogue.build import build_target
-from montleak.targets.catalogue.published import FIGURES, RADIX_OVERHEADS, published_figure
+from montleak.targets.catalogue.published import FIGURES, HUTTER_SCHWABE, RADIX_OVERHEADS, published_figure
 from montleak.targets.catalogue.variants import AVR_VARIANTS
 from montleak.targets.firmware.call import place
 from montleak.targets.routine import to_rows
@@ -24,7 +24,7 @@ MANUAL = (Path(__file__).resolve().parents[2] / "docs" / "variants.md").read_tex
 def test_the_figures_are_the_papers():
     with shared("papers/cycles.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == len(FIGURES)
+    assert len(rows) == sum(figure.paper != HUTTER_SCHWABE for figure in FIGURES)
     papers = set()
     for row in rows:
         options = {"cache": int(row["options"].removeprefix("--cache="))} if row["options"] else {}
@@ -91,6 +91,15 @@ def test_simavr_gives_the_same_counts(table):
             saved = re.search(rf"^{routine.function}:\n((?: +push .*\n)*)", source, re.M)[1].count("push")
             cycles -= 4 * saved + 4
         assert cycles == row["atmega128_cycles"], row
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("variant", "bits", "ours"), re.findall(r"^\| `(\w+-fast)` \| (\d+) \| ([\d,]+) \|", MANUAL, re.M)
+)
+def test_the_manual_holds_the_counts_of_the_fast_product_and_square(variant, bits, ours):
+    counted = cli_json("cycles", "--variant", variant, "--bits", bits, "--device", "atmega128")
+    assert f"{counted['body_cycles']:,}" == ours
 
 
 def test_the_table_takes_no_target():

@@ -12,7 +12,7 @@ the carry out of byte 2N − 1. Nothing here branches, and no address depends on
 
 from montleak.targets.avr.asm import Asm
 from montleak.targets.avr.generators import fast_product, sweeps, window
-from montleak.targets.avr.generators.cursor import Cursor
+from montleak.targets.avr.generators.cursor import Cursor, FastCursor
 from montleak.targets.avr.generators.sweeps import Add, AddSmall, Load, Number, Store, clear, sweep
 from montleak.targets.avr.generators.words import WORD, advance, pop_all, push_all
 
@@ -60,7 +60,7 @@ def _start_rows(asm: Asm) -> None:
 def _row(asm: Asm, size: int, width: int, *, last: bool) -> None:
     """Clears `width` bytes at Z. The last row writes to the address on the stack, through Y."""
     name = "last_row" if last else f"reduction_row_{width}"
-    modulus, t, sliding = Cursor(asm, "X"), Cursor(asm, "Z"), window.Window(asm, width)
+    modulus, t, sliding = Cursor(asm, "X"), FastCursor(asm, "Z"), window.Window(asm, width)
 
     def store(column: int, register: str) -> None:
         if last:
@@ -69,9 +69,8 @@ def _row(asm: Asm, size: int, width: int, *, last: bool) -> None:
             t.store(column, register, f"t[{column}]")
 
     asm.label(f"{name}_quotient")
-    for index in range(width):
-        modulus.load(sliding.cache[index], index, f"m[{index}]")
-        t.load(sliding.bytes[index], index, f"t[{index}]")
+    modulus.load_all(sliding.cache, 0, f"cache = m[0..{width - 1}]")
+    t.load_all(sliding.bytes, 0, f"window = t[0..{width - 1}]")
     for index in range(width):
         asm(f"mul {sliding.bytes[0]}, inverse", f"q[{index}] = window * -1/M mod 256")
         asm("mov byte, r0")
@@ -81,8 +80,8 @@ def _row(asm: Asm, size: int, width: int, *, last: bool) -> None:
     asm.label(f"{name}_modulus")
     if last:
         pop_all(asm, ["YL", "YH"], "result")
-    for index in range(width if size > width else 0):
-        t.load(sliding.cache[index], index, f"q[{index}]")
+    if size > width:
+        t.load_all(sliding.cache, 0, f"cache = q[0..{width - 1}]")
     for index in range(width, size):
         modulus.load("byte", index, f"window += q[0..{width - 1}] * m[{index}]")
         store(index, sliding.step((t, index)))
@@ -92,7 +91,7 @@ def _row(asm: Asm, size: int, width: int, *, last: bool) -> None:
     asm("bld byte, 0", "the carry of the row before")
     asm("lsr byte")
     for column, register in enumerate(sliding.bytes, start=size):
-        t.load("byte", column)
+        (t.load if last else t.peek)("byte", column)
         asm(f"adc {register}, byte")
         store(column, register)
     asm("rol byte")
@@ -111,7 +110,7 @@ def _reduce_by_rows(asm: Asm, size: int) -> None:
 
 
 def _reduce_by_halves(asm: Asm, size: int) -> None:
-    k, frame, work = size // 2, _frame(size), Cursor(asm, "Y")
+    k, frame, work = size // 2, _frame(size), FastCursor(asm, "Y")
     asm.registers(**sweeps.REGISTERS, **fast_product.FACTOR, chain=18, small=19, again=20)
 
     def part(t: Cursor, index: int, parts: int = 1) -> Number:
@@ -132,7 +131,7 @@ def _reduce_by_halves(asm: Asm, size: int) -> None:
         asm(f"call product_{k}", f"P = Q{half} * M1")
         work.load_pair("Z", frame + _SAVED_Z)
         clear(asm, "zero", "chain")
-        return Cursor(asm, "Z")
+        return FastCursor(asm, "Z")
 
     work.store_pair(frame + _SAVED_Z, "Z")
     work.store_pair(frame + _SAVED_X, "X")

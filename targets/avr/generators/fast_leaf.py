@@ -1,6 +1,6 @@
 """The smallest products of the `fast` method, which need no work space.
 
-Each writes the body of a `product_N` function: see `fast_product`.
+Each writes the body of a `product_N` or `square_N` function: see `fast_product`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,10 @@ from contextlib import contextmanager
 
 from montleak.targets.avr.asm import Asm
 from montleak.targets.avr.generators import window
-from montleak.targets.avr.generators.cursor import Cursor
-from montleak.targets.avr.generators.words import add_bytes, pop_all, push_all
+from montleak.targets.avr.generators.cursor import Cursor, FastCursor
+from montleak.targets.avr.generators.words import add_bytes, extend_sign, pop_all, push_all
+
+_YL = 28
 
 
 @contextmanager
@@ -19,22 +21,12 @@ def _operands(asm: Asm) -> Iterator[list[Cursor]]:
     asm("movw YL, factorL")
     asm.registers(**window.REGISTERS)
     asm("clr zero")
-    yield [Cursor(asm, pointer) for pointer in "XYZ"]
+    yield [FastCursor(asm, pointer) for pointer in "XYZ"]
     pop_all(asm, ["YL", "YH"])
 
 
-def _load(cursor: Cursor, start: int, registers: Sequence[str], note: str) -> None:
-    for index, register in enumerate(registers):
-        cursor.load(register, start + index, "" if index else note)
-
-
-def _store(cursor: Cursor, start: int, registers: Sequence[str], note: str) -> None:
-    for index, register in enumerate(registers):
-        cursor.store(start + index, register, "" if index else note)
-
-
 def _chain(asm: Asm, operation: str, total: Sequence[str], cursor: Cursor, start: int, note: str) -> None:
-    """Adds or subtracts bytes in memory. `operation` is the first instruction, with or without a carry."""
+    """Adds or subtracts bytes in memory. `operation` is `add` or `sub`."""
     cursor.reach(start, len(total))
     for index, register in enumerate(total):
         cursor.load("byte", start + index, "" if index else note)
@@ -47,88 +39,123 @@ def by_rows(asm: Asm, size: int) -> None:
         for number, row in enumerate(window.even_parts(size, len(window.CACHE))):
             asm.label(f"product_{size}_row_{number}")
             sliding, cached = window.Window(asm, len(row)), f"u[{row.start}..{row[-1]}]"
-            _load(u, row.start, sliding.cache, f"cache = {cached}")
+            u.load_all(sliding.cache, row.start, f"cache = {cached}")
             if row.start:
-                _load(out, row.start, sliding.bytes, "window = the sum so far")
-            else:
-                sliding.clear()
+                out.load_all(sliding.bytes, row.start, "window = the sum so far")
             for index in range(size):
                 column = row.start + index
                 v.load("byte", index, f"window += {cached} * v[{index}]")
-                lowest = sliding.step((out, column) if row.start and column >= row.stop else None)
-                out.store(column, lowest, f"column {column}")
-            _store(out, row.start + size, sliding.bytes, "the row's top columns")
+                addend = (out, column) if row.start and column >= row.stop else None
+                out.store(column, sliding.step(addend) if column else sliding.start(), f"column {column}")
+            out.store_all(row.start + size, sliding.bytes, "the row's top columns")
 
 
-def _absolute(asm: Asm, registers: Sequence[str], mask: str) -> None:
-    """Takes the absolute value of a difference, without a branch. The borrow must still be in the flag."""
-    asm(f"sbc {mask}, {mask}", "0xff if that is negative")
-    for index, register in enumerate(registers):
-        asm(f"eor {register}, {mask}", "" if index else "negate under the mask")
-        asm(f"{'sbc' if index else 'sub'} {register}, {mask}")
+def _add_diagonal(asm: Asm, sliding: window.Window, doubled: str) -> None:
+    """Adds byte * (byte + c) to the window's top, and leaves 2 * byte + c in `doubled`.
+
+    c is the top bit of the byte before, which doubling moves into this one.
+    """
+    high = sliding.take()
+    asm(f"mov {doubled}, byte", "the diagonal: window += byte * (byte + c)")
+    asm("lsl before", "c")
+    asm(f"adc {doubled}, zero")
+    asm(f"sbc {high}, {high}", "0xff if byte + c is 256, since byte * 256 is then 0xff00")
+    asm(f"mul {doubled}, byte")
+    add_bytes(asm, [sliding.bytes[-1], high], ["r0", "r1"])
+    asm(f"add {doubled}, byte", "the cache gains a byte of 2u")
+    sliding.bytes.append(high)
+
+
+def square_by_rows(asm: Asm, size: int) -> None:
+    """Byte j of u is multiplied by itself and by twice the bytes below it, so no sum needs doubling.
+
+    Each row caches some bytes of 2u. Its cache and its window start empty, and grow by a byte a step.
+    """
+    u, out = FastCursor(asm, "X"), FastCursor(asm, "Z")
+    asm.registers(**window.REGISTERS)
+    asm("push YL")
+    asm("clr zero")
+    streamed = [window.REGISTERS["byte"], _YL]
+    for number, row in enumerate(window.even_parts(size, len(window.CACHE))):
+        asm.label(f"square_{size}_row_{number}")
+        sliding = window.Window(asm, 0)
+        if row.start:
+            u.load(f"r{streamed[0]}", row.start - 1)
+        else:
+            asm(f"clr r{streamed[0]}")
+        for index in range(row.start, size):
+            if index in row:
+                streamed.reverse()  # The last byte stays in its register, under the name `before`.
+                asm.registers(byte=streamed[0], before=streamed[1])
+            column = row.start + index
+            u.load("byte", index, f"u[{index}]")
+            out.reach(column)
+            sliding.accumulate((out, column) if row.start else None)
+            if index in row:
+                _add_diagonal(asm, sliding, window.CACHE[index - row.start])
+            out.store(column, sliding.slide(), f"column {column}")
+        out.store_all(row.start + size, sliding.bytes, "the row's top columns")
+    asm("pop YL")
 
 
 def by_karatsuba_in_registers(asm: Asm, size: int) -> None:
     """One level of Karatsuba, for halves that fit the register cache.
 
     Some of its additions cost nothing, because the window starts from their sum instead of from zero.
-    With x = 256^k, L = u0·v0, H = u1·v1 + L1 and D = |u1 − u0|·|v1 − v0|, the four parts of the product are
+    With x = 256^k, L = u0·v0, H = u1·v1 + L1 and D = (u1 − u0)·(v0 − v1), the four parts of the product are
 
-        L0,    L0 + H0 ∓ D0,    H0 + H1 ∓ D1,    H1,
+        L0,    L0 + H0 + D0,    H0 + H1 + D1,    H1,
 
-    with carries. To subtract D, it is added to the complement, and the sum is complemented again.
+    with carries. D is found as a·b, for a = |u1 − u0| and b = ±(v0 − v1). The bytes of b are made one at a
+    time, in two's complement, so a·x must be subtracted if b turns out negative.
     """
     k = size // 2
     with _operands(asm) as (u, v, out):
         sliding = window.Window(asm, k)
-        sliding.clear()
         for half, name in enumerate("LH"):
             asm.label(f"product_{size}_{'high' if half else 'low'}")
-            _load(u, half * k, sliding.cache, f"cache = u{half}")
+            u.load_all(sliding.cache, half * k, f"cache = u{half}")
+            out.reach(half * size, k)
             for index in range(k):
                 v.load("byte", half * k + index, f"window += u{half} * v[{half * k + index}]")
-                out.store(half * size + index, sliding.step(), f"{name}0[{index}]")
-        _store(out, 3 * k, sliding.bytes, "H1")
+                lowest = sliding.step() if half or index else sliding.start()
+                out.store(half * size + index, lowest, f"{name}0[{index}]")
+        out.store_all(3 * k, sliding.bytes, "H1")
 
-        asm.label(f"product_{size}_differences")
-        asm.registers(minus=28, u_mask=29, carries=29)
-        sliding = window.Window(asm, k)
-        _load(v, k, sliding.bytes, "v1")
-        _chain(asm, "sub", sliding.bytes, v, 0, "- v0")
-        _absolute(asm, sliding.bytes, "minus")
-        _store(out, k, sliding.bytes, "|v1 - v0| waits in the product's second part")
+        asm.label(f"product_{size}_difference")
+        asm.registers(sign=26, borrow=27, carries=27)
         _chain(asm, "sub", sliding.cache, u, 0, "u1 - u0")
-        _absolute(asm, sliding.cache, "u_mask")
-        asm("eor minus, u_mask")
-        asm("com minus", "0xff if D is to be subtracted")
+        asm("sbc sign, sign", "0xff if that is negative")
+        for index, register in enumerate(sliding.cache):
+            asm(f"eor {register}, sign", "" if index else "a: negate under the mask")
+            asm(f"{'sbc' if index else 'sub'} {register}, sign")
 
         asm.label(f"product_{size}_middle")
-        _load(out, 0, sliding.bytes, "window = L0")
-        _chain(asm, "add", sliding.bytes, out, size, "+ H0")
-        asm("rol carries")
-        for register in sliding.bytes:
-            asm(f"eor {register}, minus")
+        sliding = window.Window(asm, k)
+        out.load_all(sliding.bytes, 0, "window = L0")
+        v.reach(0, k)
+        asm("mov borrow, sign", "-d = ~(d - 1)")
         for index in range(k):
-            out.load("byte", k + index, f"window += |u1 - u0| * byte {index} of |v1 - v0|")
-            lowest = sliding.step()
-            asm(f"eor {lowest}, minus")
-            out.store(k + index, lowest, f"column {k + index}")
+            v.load("r0", k + index, f"b[{index}]")
+            v.load("byte", index)
+            asm("lsr borrow")
+            asm("sbc byte, r0")
+            asm("sbc borrow, borrow")
+            asm("eor byte, sign", f"window += a * b[{index}] + H0[{index}]")
+            out.store(k + index, sliding.step((out, size + index)), f"column {k + index}")
 
         asm.label(f"product_{size}_combine")
-        asm("lsr carries", "the carry of L0 + H0")
-        for register in sliding.bytes:
-            asm(f"eor {register}, minus")
-        _chain(asm, "adc", sliding.bytes, out, size, "+ H0")
-        asm("mov carries, minus", "the third part's carries, from -1 to 2")
+        asm("eor sign, borrow", "0xff if b is negative")
+        for index, (register, term) in enumerate(zip(sliding.bytes, sliding.cache, strict=True)):
+            asm(f"and {term}, sign", "" if index else "then subtract a")
+            asm(f"{'sbc' if index else 'sub'} {register}, {term}")
+        asm("sbc carries, carries", "the third part's carries, from -1 to 2")
+        _chain(asm, "add", sliding.bytes, out, size, "+ H0")
         asm("adc carries, zero")
-        _load(out, 3 * k, sliding.cache, "cache = H1")
-        asm("lsr minus", "a complement and 1 make a negative")
-        for register, term in zip(sliding.bytes, sliding.cache, strict=True):
-            asm(f"adc {register}, {term}")
+        out.load_all(sliding.cache, 3 * k, "cache = H1")
+        add_bytes(asm, sliding.bytes, sliding.cache)
         asm("adc carries, zero")
-        _store(out, size, sliding.bytes, "the third part")
-        asm("mov minus, carries", "extend their sign")
-        asm("lsl minus")
-        asm("sbc minus, minus")
-        add_bytes(asm, sliding.cache, ["carries", *["minus"] * (k - 1)])
-        _store(out, 3 * k, sliding.cache, "the fourth part")
+        out.store_all(size, sliding.bytes, "the third part")
+        extend_sign(asm, "sign", "carries")
+        add_bytes(asm, sliding.cache, ["carries", *["sign"] * (k - 1)])
+        out.store_all(3 * k, sliding.cache, "the fourth part")

@@ -1,17 +1,23 @@
-"""The product of the `fast` method: unrolled subtractive Karatsuba, down to the sizes of `fast_leaf`.
+"""The product and the square of the `fast` method: unrolled subtractive Karatsuba, down to `fast_leaf`.
 
-Each size has one function, `product_N`, which multiplies the N bytes at X by the N bytes at `factor` into
-the 2N bytes at Z. Y points to work space. It keeps Y and the T flag, and no other register. It has no branch,
-and no address depends on the operands: the signs of the differences act only through masks.
+Each size has its own function. `product_N` multiplies the N bytes at X by the N bytes at `factor` into the
+2N bytes at Z, and `square_N` squares the N bytes at X. Y points to work space. They keep Y and the T flag,
+and no other register. They have no branch, and no address depends on the operands: the signs of the
+differences act only through masks.
+
+Pass `squaring=True` for a square, and give the `Asm` its device, so that an XMEGA gets its fastest code.
 """
 
-from montleak.targets.avr.asm import Asm
-from montleak.targets.avr.generators import fast_leaf, sweeps
-from montleak.targets.avr.generators.cursor import Cursor
-from montleak.targets.avr.generators.sweeps import Add, AddSmall, Load, Number, Store, clear, sweep
+from collections.abc import Callable
+from functools import partial
+
+from montleak.targets.avr.asm import CALL_SAVED, Asm
+from montleak.targets.avr.generators import fast_combine, fast_leaf, sweeps
+from montleak.targets.avr.generators.cursor import Cursor, FastCursor
+from montleak.targets.avr.generators.sweeps import Add, Load, Number, Store
 from montleak.targets.avr.generators.words import advance, pair
 
-_LARGEST_LEAF = 22
+_LARGEST_PRODUCT, _LARGEST_SQUARE = 22, 36
 """Above this many bytes, a level of Karatsuba through memory saves more than it costs."""
 
 _IN_REGISTERS = (12, 14, 16)
@@ -26,17 +32,24 @@ def _halves(size: int) -> tuple[int, int]:
     return size - size // 2, size // 2
 
 
-def _frame(size: int) -> int:
-    return work_bytes(_halves(size)[0])
+def _is_leaf(size: int, squaring: bool) -> bool:
+    return size <= (_LARGEST_SQUARE if squaring else _LARGEST_PRODUCT)
 
 
-def work_bytes(size: int) -> int:
-    return 0 if size <= _LARGEST_LEAF else _frame(size) + _MIDDLE + 2 * _halves(size)[0]
+def function_name(size: int, *, squaring: bool = False) -> str:
+    return f"{'square' if squaring else 'product'}_{size}"
 
 
-def sizes_called(size: int) -> set[int]:
-    """`size`, and the size of every product that `product_{size}` calls, directly or not."""
-    return {size}.union(*(map(sizes_called, _halves(size)) if size > _LARGEST_LEAF else ()))
+def work_bytes(size: int, *, squaring: bool = False) -> int:
+    """A square needs no more than a product."""
+    low = _halves(size)[0]
+    return 0 if _is_leaf(size, squaring) else work_bytes(low, squaring=squaring) + _MIDDLE + 2 * low
+
+
+def sizes_called(size: int, *, squaring: bool = False) -> set[int]:
+    """`size`, and the size of every function that its function calls. A square calls only squares."""
+    halves = () if _is_leaf(size, squaring) else _halves(size)
+    return {size}.union(*(sizes_called(half, squaring=squaring) for half in halves))
 
 
 def _absolute_difference(asm: Asm, size: int, name: str, target: Number, mask: str) -> None:
@@ -62,89 +75,93 @@ def _absolute_difference(asm: Asm, size: int, name: str, target: Number, mask: s
         asm(f"st X+, {register}")
 
 
-def _combine(asm: Asm, size: int, work: Cursor) -> None:
-    """Adds Karatsuba's middle term x·(L + H ∓ D) to the result, which holds L + x²·H for x = 256^k.
+def _by_karatsuba(asm: Asm, size: int, *, squaring: bool) -> None:
+    (low, high), name = _halves(size), function_name(size, squaring=squaring)
+    frame, v = work_bytes(low, squaring=squaring), "u" if squaring else "v"
+    work, out = FastCursor(asm, "Y"), FastCursor(asm, "Z")
+    saved = {"Z": frame + _SAVED_Z, "X": frame + _SAVED_X}
+    if not squaring:
+        saved["factor"] = frame + _SAVED_FACTOR
 
-    The sum of L's high half and H's low half, L1 + H0, is needed twice and computed once.
-    """
-    k, frame, out = _halves(size)[0], _frame(size), Cursor(asm, "Z")
-    top = 2 * size - 3 * k
-    first, second, third, fourth = (
-        Number(out, index * k, min(k, 2 * size - index * k), name)
-        for index, name in enumerate(["L0", "L1", "H0", "H1"])
-    )
-    asm.registers(**sweeps.REGISTERS, shared=18, outer=19, middle=20, again=21, minus=22, sign=23)
-    work.load_pair("Z", frame + _SAVED_Z)
-    work.load("minus", frame + _SAVED_MASK)
-    clear(asm, "zero", "shared", "outer", "again")
-    asm("mov middle, minus")
-    asm("neg middle", "-D = (D ^ 0xff..ff) + 1")
+    def call(length: int, note: str) -> None:
+        work.seek(0)
+        asm(f"call {function_name(length, squaring=squaring)}", note)
 
-    def signed_middle(half: int) -> Add:
-        return Add(Number(work, frame + _MIDDLE + half * k, k, f"D{half}"), "middle", "minus")
-
-    shared_sum = Load(second), Add(third, "shared"), Store(third)
-    sweep(asm, k, *shared_sum, Add(first, "outer"), signed_middle(0), Store(second))
-    asm.remark("H0 now stands for L1 + H0, whose carry counts both here and in H1")
-    shared_carry = AddSmall("shared", "zero", "again")
-    sweep(asm, k, Load(third), shared_carry, Add(fourth, "outer"), signed_middle(1), Store(third))
-    for register in "outer", "middle", "again", "minus":
-        asm(f"add shared, {register}", "all the carries, which may come to -1" if register == "outer" else "")
-    asm("mov sign, shared")
-    asm("lsl sign")
-    asm("sbc sign, sign")
-    asm("clr again")
-    sweep(asm, top, Load(fourth), AddSmall("shared", "sign", "again"), Store(fourth))
-
-
-def _by_karatsuba(asm: Asm, size: int) -> None:
-    (low, high), frame = _halves(size), _frame(size)
-    work, out = Cursor(asm, "Y"), Cursor(asm, "Z")
-    saved = {"Z": frame + _SAVED_Z, "X": frame + _SAVED_X, "factor": frame + _SAVED_FACTOR}
-
-    asm.registers(**sweeps.REGISTERS, u_mask=18, v_mask=19)
-    for name, offset in saved.items():
-        work.store_pair(offset, name)
+    asm.registers(**sweeps.REGISTERS, **fast_combine.MINUS, u_mask=18)
+    for pointer, offset in saved.items():
+        work.store_pair(offset, pointer)
     if low > high:
         asm("clr zero")
-    asm.label(f"product_{size}_differences")
+    asm.label(f"{name}_differences")
     _absolute_difference(asm, size, "u", Number(out, 0, low, "u0 - u1"), "u_mask")
-    asm("movw XL, factorL")
-    _absolute_difference(asm, size, "v", Number(out, low, low, "v0 - v1"), "v_mask")
-    asm("eor u_mask, v_mask")
-    asm("com u_mask", "0xff if D is to be subtracted")
-    work.store(frame + _SAVED_MASK, "u_mask")
+    if not squaring:
+        asm("movw XL, factorL")
+        _absolute_difference(asm, size, "v", Number(out, low, low, "v0 - v1"), "minus")
+        asm("eor minus, u_mask")
+        asm("com minus", "0xff if D is to be subtracted")
+        work.store(frame + _SAVED_MASK, "minus")
 
-    asm.label(f"product_{size}_halves")
-    out.seek(0)
-    asm("movw XL, ZL")
-    out.seek(low)
-    asm("movw factorL, ZL")
+    asm.label(f"{name}_halves")
+    advance(asm, "X", -low, "back to the last difference")
+    if not squaring:
+        asm("movw factorL, XL")
+        advance(asm, "X", -low)
     asm("movw ZL, YL")
     advance(asm, "Z", frame + _MIDDLE - work.offset)
+    call(low, f"D = |u0 - u1| * |{v}0 - {v}1|")
+    for start, length, note in (0, low, f"L = u0 * {v}0"), (low, high, f"H = u1 * {v}1"):
+        for pointer, offset in saved.items():
+            work.load_pair(pointer, offset)
+            advance(asm, pointer, 2 * start if pointer == "Z" else start)
+        call(length, note)
+
+    asm.label(f"{name}_combine")
+    work.load_pair("Z", frame + _SAVED_Z)
+    if not squaring:
+        work.load("minus", frame + _SAVED_MASK)
+    fast_combine.write(asm, size, Number(work, frame + _MIDDLE, 2 * low, "D"), squaring=squaring)
     work.seek(0)
-    asm(f"call product_{low}", "D = |u0 - u1| * |v0 - v1|")
-    for start, length, note in (0, low, "L = u0 * v0"), (low, high, "H = u1 * v1"):
-        for name, offset in saved.items():
-            work.load_pair(name, offset)
-            advance(asm, name, 2 * start if name == "Z" else start)
-        work.seek(0)
-        asm(f"call product_{length}", note)
-
-    asm.label(f"product_{size}_combine")
-    _combine(asm, size, work)
-    work.seek(0)
 
 
-def write_function(asm: Asm, size: int) -> None:
-    if size > _LARGEST_LEAF:
-        write, how = _by_karatsuba, "by a level of subtractive Karatsuba"
+def write_function(asm: Asm, size: int, *, squaring: bool = False) -> None:
+    write: Callable[[Asm, int], None]
+    if not _is_leaf(size, squaring):
+        write, how = partial(_by_karatsuba, squaring=squaring), "by a level of subtractive Karatsuba"
+    elif squaring:
+        write, how = fast_leaf.square_by_rows, "in rows of cached bytes of 2u"
     elif size in _IN_REGISTERS:
         write, how = fast_leaf.by_karatsuba_in_registers, "by subtractive Karatsuba in registers"
     else:
         write, how = fast_leaf.by_rows, "in rows of cached bytes"
-    about = f"Z[0..{2 * size - 1}] = u * v, {how}.\nX points to u, factor to v and Y to work space."
+    what, where = ("u * u", "u") if squaring else ("u * v", "u, factor to v")
+    about = f"Z[0..{2 * size - 1}] = {what}, {how}.\nX points to {where} and Y to work space."
     asm.registers(**FACTOR)
-    with asm.function(f"product_{size}", about):
+    with asm.function(function_name(size, squaring=squaring), about):
         write(asm, size)
         asm("ret")
+
+
+def write_entry(asm: Asm, size: int, *, squaring: bool) -> str:
+    """Writes a function that C can call, and all that it needs. Returns its name."""
+    name, arguments = ("fast_square", "a") if squaring else ("fast_multiply", "a, b")
+    needs_work = work_bytes(size, squaring=squaring) > 0
+    about = (
+        f"{name}(result, {arguments}{', work' if needs_work else ''})\n"
+        f"result = a * {arguments[-1]}, on {size} bytes. result must not overlap an operand."
+    )
+    asm.registers(**FACTOR)
+    with asm.function(name, about):
+        asm.save(CALL_SAVED)
+        asm("movw ZL, r24", "result")
+        asm("movw XL, r22", "a")
+        if not squaring:
+            asm("movw factorL, r20", "b")
+        if needs_work:
+            asm(f"movw YL, r{20 if squaring else 18}", "work")
+        asm(f"call {function_name(size, squaring=squaring)}")
+        asm("clr r1")
+        asm.restore(CALL_SAVED)
+        asm("ret")
+    for length in sorted(sizes_called(size, squaring=squaring), reverse=True):
+        write_function(asm, length, squaring=squaring)
+    return name

@@ -4,6 +4,7 @@ A sweep works on 16 bytes at a time, in a bank of registers: it loads them, adds
 number, and stores them. Each addition keeps its carry, 0 or 1, in a register of its own between chunks.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from montleak.targets.avr.asm import Asm
@@ -34,10 +35,8 @@ class Load:
     number: Number
 
     def write(self, asm: Asm, columns: range) -> None:
-        self.number.reach(columns)
-        for register, column in zip(BANK, columns, strict=False):
-            note = f"s = {self.number.name}" if column == columns.start else ""
-            self.number.cursor.load(register, self.number.start + column, note)
+        number = self.number
+        number.cursor.load_all(BANK[: len(columns)], number.start + columns.start, f"s = {number.name}")
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,8 @@ class Store:
     number: Number
 
     def write(self, asm: Asm, columns: range) -> None:
-        self.number.reach(columns)
-        for register, column in zip(BANK, columns, strict=False):
-            note = f"{self.number.name} = s" if column == columns.start else ""
-            self.number.cursor.store(self.number.start + column, register, note)
+        number = self.number
+        number.cursor.store_all(number.start + columns.start, BANK[: len(columns)], f"{number.name} = s")
 
 
 @dataclass(frozen=True)
@@ -59,11 +56,11 @@ class Add:
     """A register that every byte is XORed with first."""
     subtract: bool = False
 
-    def write(self, asm: Asm, columns: range) -> None:
+    def write(self, asm: Asm, columns: range, bank: Sequence[str] = BANK) -> None:
         self.number.reach(columns)
         term = f"({self.number.name} ^ {self.mask})" if self.mask else self.number.name
         asm(f"lsr {self.carry}", f"s {'-' if self.subtract else '+'}= {term}")
-        for register, column in zip(BANK, columns, strict=False):
+        for register, column in zip(bank, columns, strict=False):
             if column < self.number.size:
                 self.number.cursor.load("term", self.number.start + column)
                 if self.mask:

@@ -11,7 +11,7 @@ the window slides, so none is copied either.
 
 from montleak.targets.avr.asm import Asm
 from montleak.targets.avr.generators.cursor import Cursor
-from montleak.targets.avr.generators.words import named
+from montleak.targets.avr.generators.words import add_bytes, named
 
 CACHE, _POOL = named("cache", 8), named("w", 14)
 REGISTERS = {name: number for number, name in enumerate([*_POOL, *CACHE, "byte", "zero"], start=2)}
@@ -36,12 +36,6 @@ class Window:
         """The registers that hold the window now, lowest byte first."""
         self.cache = CACHE[:width]
         self._free = set(_POOL[width:])
-
-    def clear(self) -> None:
-        self._asm("clr w0", "window = 0")
-        self._asm("clr w1")
-        for register in self.bytes[2::2]:
-            self._asm(f"movw {register}, w0")
 
     def _take_pair(self) -> list[str]:
         low = next(each for each in _POOL[::2] if {each, _partner(each)} <= self._free)
@@ -80,19 +74,48 @@ class Window:
                     self.bytes[index] = total
                 self._asm(f"{'adc' if index > min(terms) else 'add'} {total}, {term}")
                 self._free |= {term}.intersection(_POOL)
-            self._asm(f"adc {top_high}, zero")
+            if terms:
+                self._asm(f"adc {top_high}, zero")
         return top_high
 
-    def step(self, addend: tuple[Cursor, int] | None = None) -> str:
-        """One step. Returns the register that holds the finished byte, which is valid until the next step."""
+    def start(self) -> str:
+        """The first step, for a window that is still zero: products of even index are only copied."""
+        width = len(self.bytes)
+        self._free = set(_POOL)
+        self.bytes = [register for index in range(0, width, 2) for register in self._park(index)]
+        terms = [register for index in range(3, width, 2) for register in self._park(index)]
+        self._asm(f"mul {CACHE[1]}, byte")
+        if width % 2 == 0:
+            self.bytes.append(terms.pop())
+        add_bytes(self._asm, self.bytes[1:], ["r0", "r1", *terms])
+        self._free.update(terms)
+        return self.slide()
+
+    def take(self) -> str:
+        """A free register, if possible one that leaves every free pair whole."""
+        register = min(self._free, key=lambda each: (_partner(each) in self._free, _POOL.index(each)))
+        self._free.remove(register)
+        return register
+
+    def accumulate(self, addend: tuple[Cursor, int] | None = None) -> None:
+        """window += cache * byte + addend, which makes the window a byte wider."""
         carry = None
         if addend:
-            carry = min(self._free, key=lambda each: (_partner(each) in self._free, _POOL.index(each)))
-            self._free.remove(carry)
-            addend[0].load(carry, addend[1], "the sum so far")
+            carry = self.take()
+            addend[0].peek(carry, addend[1], "the sum so far")
         for group in even_parts(len(self.bytes), 5 if len(self.bytes) == 5 else 4):
             carry = self._group(group, carry)
-        assert carry
-        lowest, *self.bytes = *self.bytes, carry
+        if not carry:
+            carry = self.take()
+            self._asm(f"clr {carry}")
+        self.bytes.append(carry)
+
+    def slide(self) -> str:
+        """Drops the lowest byte, and returns its register, which is valid until the next step."""
+        lowest = self.bytes.pop(0)
         self._free.add(lowest)
         return lowest
+
+    def step(self, addend: tuple[Cursor, int] | None = None) -> str:
+        self.accumulate(addend)
+        return self.slide()

@@ -58,6 +58,12 @@ def add_bytes(asm: Asm, total: Sequence[str], terms: Sequence[str], note: str = 
         asm(f"{'adc' if index else 'add'} {register}, {term}", "" if index else note)
 
 
+def extend_sign(asm: Asm, mask: str, source: str) -> None:
+    asm(f"mov {mask}, {source}", "0xff if that is negative")
+    asm(f"lsl {mask}")
+    asm(f"sbc {mask}, {mask}")
+
+
 def pair(name: str, number: int) -> dict[str, int]:
     """Names for a 16-bit value, in the style of XL and XH: pass them to `Asm.registers`."""
     return {f"{name}L": number, f"{name}H": number + 1}
