@@ -99,7 +99,7 @@ class Random:
 
 @dataclass(frozen=True)
 class OneSecret:
-    """What an attack faces: the secrets stay the same, and every other input is random.
+    """What an attack faces: the secrets stay the same, and every other input is random. So is a nonce.
 
     Each campaign draws its own secrets, so a field's `fixed` value is not used.
     """
@@ -112,7 +112,7 @@ class OneSecret:
         secrets = {
             each.name: hooked.get(each.name, randomness.fixed(replace(each, fixed=None))).tobytes()
             for each in routine.inputs
-            if each.role == "secret"
+            if each.role == "secret" and not each.ephemeral
         }
         return Random(secrets).draw(routine, randomness, traces)
 
@@ -181,7 +181,7 @@ class FixedKey:
                 inputs[each.name][rows] = np.frombuffer(self.given[each.name], np.uint8)
             elif each.name in rest:
                 inputs[each.name] = (public if each.role == "public" else rest)[each.name]
-            elif each.role != "fresh":
+            elif each.role != "fresh" and not each.ephemeral:
                 inputs[each.name][rows] = randomness.fixed(each)
         return routine.completed(inputs), groups
 

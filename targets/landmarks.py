@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from montleak.targets.montgomery_reference import Arithmetic
 from montleak.targets.routine import Routine, Rows
 from montleak.targets.schedule import Schedule
+from montleak.targets.weierstrass import Curve
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,29 @@ class Exponentiation:
 
 
 @dataclass(frozen=True)
+class Signature:
+    """The intermediate values are those of ECDSA: the multiples of G on the way to nonce·G, and r·key."""
+
+    curve: Curve
+    step: str
+    """The function that is called once for each bit of the scalar, from the top down."""
+    scalar_bits: int | None
+    """The number of those calls. None if they begin after the scalar's highest set bit."""
+    shares: Callable[[Rows], list[list[int]]]
+    """For each trace, the numbers whose bits the step handles. Their XOR, the scalar, is the nonce mod n."""
+    key_product: Routine
+    """The function that multiplies the key by r, with fields of those names. The operation calls it once."""
+    digest: str = "digest"
+    key: str = "key"
+    nonce: str = "nonce"
+    public_key: str = "public_key"
+    r: str = "r"
+    s: str = "s"
+    """The names of the fields. The public key is x and then y."""
+
+
+@dataclass(frozen=True)
 class Landmarks:
     step: Step | None = None
-    intermediate: Product | Bytewise | Exponentiation | None = None
+    intermediate: Product | Bytewise | Exponentiation | Signature | None = None
     """A value that the code computes, and that an attacker can predict from a guess of part of the secret."""

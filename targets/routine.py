@@ -44,6 +44,8 @@ class Field:
     """Its value in every trace."""
     fixed: bytes | None = None
     """Its value in the fixed group."""
+    ephemeral: bool = False
+    """A secret that is used once, such as a nonce. An attack meets a new one in every trace."""
 
     def number(self, data: bytes) -> int:
         return int.from_bytes(data, self.endian)
@@ -178,7 +180,7 @@ class Routine:
 
 
 def to_rows(values: Iterable[int], size: int) -> NDArray[np.uint8]:
-    data = b"".join(value.to_bytes(size, "little") for value in values)
+    data = bytearray().join(value.to_bytes(size, "little") for value in values)
     return np.frombuffer(data, np.uint8).reshape(-1, size)
 
 

@@ -38,6 +38,8 @@ class Blueprint:
     """For a long operation: the part that t-tests look at unless the user names another."""
     secrets_only: bool = False
     """Only a dependence on the secret fields is a leak. Otherwise a dependence on any operand is."""
+    variable_bytes: int = 0
+    """The SRAM that the sources' own global variables take."""
 
     @property
     def routines(self) -> list[Routine]:
@@ -56,3 +58,5 @@ class Variant:
     """A name from `moduli`; None for a variant that has no modulus."""
     options: Mapping[str, int | str] = field(default_factory=dict)
     """The variant's own options, with their defaults."""
+    own_modulus: Callable[[Mapping[str, int | str]], int] | None = None
+    """From those options to the modulus, if they fix it, as a curve does. Its size is then `bits`."""

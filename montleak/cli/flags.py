@@ -33,6 +33,7 @@ TARGET = {
     "schedule": option(str, "S", "For exp-*: square-multiply (default), always, ladder or window."),
     "blind": option(str, "WHAT", "For exp-*: base, exponent, or base,exponent. Default: none."),
     "exponent_bits": option(int, "N", "For exp-*: the exponent's length, at most --bits. Default: 64."),
+    "curve": option(str, "C", "For ecdsa-*: p256 (default), secp160r1 or opf160."),
 }
 BENCH_FILE = {"bench": option(Path, "FILE.toml", "A board's settings: serial number, gain, clock, baud.")}
 BACKEND = {

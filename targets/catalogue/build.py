@@ -27,13 +27,22 @@ def _parameters(
 ) -> Parameters:
     for name in options.keys() - variant.options.keys():
         raise InputError(f"{variant.name} has no option --{name.replace('_', '-')}.")
-    if variant.default_modulus is not None:
+    options = {**variant.options, **options}
+    if variant.own_modulus:
+        own = moduli.resolve(None, variant.own_modulus(options))
+        # A run's recorded settings repeat both.
+        if bits not in (None, own[0]) or (modulus is not None and moduli.resolve(bits, modulus) != own):
+            raise InputError(
+                f"{variant.name} takes its size and modulus from its curve. Leave out --bits and --modulus."
+            )
+        bits, number = own
+    elif variant.default_modulus is not None:
         bits, number = moduli.resolve(bits, variant.default_modulus if modulus is None else modulus)
     elif modulus is None:
         bits, number = moduli.checked_bits(bits), 0
     else:
         raise InputError(f"{variant.name} has no modulus. Give its size with --bits.")
-    return Parameters(bits, number, device, {**variant.options, **options})
+    return Parameters(bits, number, device, options)
 
 
 def build_target(
@@ -56,11 +65,12 @@ def build_target(
     if "jmp" in chip.lacks:
         adapted = {name: with_relative_calls(text) for name, text in blueprint.sources.items()}
         blueprint = replace(blueprint, sources=adapted)
-    needed = sum(harness.buffer_sizes(routines).values()) + _STACK_BYTES
+    needed = sum(harness.buffer_sizes(routines).values()) + blueprint.variable_bytes + _STACK_BYTES
     if needed > chip.sram_bytes:
+        smaller = "" if entry.own_modulus else "fewer --bits or "
         raise InputError(
             f"{entry.name} at {parameters.bits} bits needs {needed} bytes of SRAM, and the {chip.name} has "
-            f"{chip.sram_bytes}. Choose fewer --bits or another --device."
+            f"{chip.sram_bytes}. Choose {smaller}another --device."
         )
     sources = {**blueprint.sources, harness.FILE_NAME: harness.harness_source(routines)}
     firmware = Firmware(chip, build_elf(sources, chip), sources)
