@@ -77,6 +77,11 @@ def _repeated(row: NDArray[np.uint8] | bytes, traces: range) -> NDArray[np.uint8
     return np.tile(np.frombuffer(row, np.uint8) if isinstance(row, bytes) else row, (len(traces), 1))
 
 
+def _plain(routine: Routine) -> Routine:
+    """For a first draw, which a plan goes on to change: no hook runs, and no field is derived yet."""
+    return replace(routine, draw=None, fields=tuple(replace(each, derived=None) for each in routine.fields))
+
+
 @dataclass(frozen=True)
 class Random:
     """Both groups are drawn alike."""
@@ -152,7 +157,7 @@ class FixedVersusRandom:
         operands = {name: each for name, each in operands.items() if not each.constant}
         one_group = operands.keys() if operands.keys() <= self.given.keys() else operands.keys() - self.given
         both_groups = {name: value for name, value in self.given.items() if name not in one_group}
-        inputs, groups = Random(both_groups).draw(replace(routine, draw=None), randomness, traces)
+        inputs, groups = Random(both_groups).draw(_plain(routine), randomness, traces)
         for name in one_group:
             inputs[name][groups == 0] = _repeated(
                 self.given.get(name) or randomness.fixed(operands[name]), range(1)
@@ -172,7 +177,7 @@ class FixedKey:
     name: str = "fixed-key"
 
     def draw(self, routine: Routine, randomness: Randomness, traces: range) -> tuple[Rows, NDArray[np.uint8]]:
-        inputs, groups = Random().draw(replace(routine, draw=None), randomness, traces)
+        inputs, groups = Random().draw(_plain(routine), randomness, traces)
         public = randomness.hooked(routine, traces, groups, ())
         rest = randomness.hooked(routine, traces, np.zeros_like(groups), ())
         for each in routine.inputs:
@@ -292,7 +297,7 @@ class SecretVersusPublic:
         secrets = [each for each in routine.inputs if each.role == "secret"]
         fixed = {each.name: self._fixed(each, hooked, randomness) for each in secrets}
         others = {name: value for name, value in self.given.items() if name not in fixed}
-        inputs, groups = Random(others).draw(replace(routine, draw=None), randomness, traces)
+        inputs, groups = Random(others).draw(_plain(routine), randomness, traces)
         for name, values in fixed.items():
             inputs[name][groups == 0] = values[numbers[groups == 0] % len(values)]
         for each in routine.inputs:

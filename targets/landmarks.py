@@ -113,7 +113,31 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class RsaCrt:
+    """The intermediate values are those of RSA decryption by the CRT: modulo q, and then modulo p > q."""
+
+    public_exponent: int
+    schedule: Schedule
+    """Of each of the two exponentiations."""
+    radix_bits: int
+    """The Montgomery radix of their products is 2 to this power."""
+    addition: str
+    """The function that adds p in Garner's recombination, if the difference of the halves is negative."""
+    digit: str
+    """The function or label at which an exponentiation takes each digit."""
+    digits: Callable[[Rows], NDArray[np.uint8]]
+    """From all inputs to the digits of both exponents, traces × digits."""
+    exponent_offset: int = 0
+    """An exponent plus this is the inverse of e, modulo its prime less 1."""
+    ciphertext: str = "ciphertext"
+    n: str = "n"
+    p: str = "p"
+    q: str = "q"
+    """The names of the fields."""
+
+
+@dataclass(frozen=True)
 class Landmarks:
     step: Step | None = None
-    intermediate: Product | Bytewise | Exponentiation | Signature | None = None
+    intermediate: Product | Bytewise | Exponentiation | RsaCrt | Signature | None = None
     """A value that the code computes, and that an attacker can predict from a guess of part of the secret."""

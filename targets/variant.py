@@ -60,3 +60,5 @@ class Variant:
     """The variant's own options, with their defaults."""
     own_modulus: Callable[[Mapping[str, int | str]], int] | None = None
     """From those options to the modulus, if they fix it, as a curve does. Its size is then `bits`."""
+    default_bits: int | None = None
+    """For a variant without a modulus whose size is not the usual one."""

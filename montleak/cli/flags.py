@@ -24,14 +24,14 @@ TARGET = {
     # Lists, so that `with_flags` sees a second one and can refuse it.
     "variant": option(list[str], "NAME", "What to run. `montleak variants` lists the names."),
     "target": option(list[Path], "FILE.toml", "Your own firmware, in place of a variant."),
-    "bits": option(int, "N", "Operand size, a multiple of 32. Default: the modulus's, or 256."),
+    "bits": option(int, "N", "Operand size, a multiple of 32. Default: the modulus's, or 256; RSA, 512."),
     "modulus": option(str, "M", "secp160r1, p192, p224, p256, p25519, rsa, opf, or an odd number."),
     "device": option(str, "D", "Such as atxmega128d4 (default), atmega2560 or cortex-m4, or a device file."),
     "cache": option(
         int, "E", "Bytes that operand caching keeps in registers, 2 to 10. On ARM, words: 2 or 3."
     ),
-    "schedule": option(str, "S", "For exp-*: square-multiply (default), always, ladder or window."),
-    "blind": option(str, "WHAT", "For exp-*: base, exponent, or base,exponent. Default: none."),
+    "schedule": option(str, "S", "For exp-* and rsa-crt-*: square-multiply, always, ladder or window."),
+    "blind": option(str, "WHAT", "For exp-* and rsa-crt-*: base, exponent, or base,exponent. Default: none."),
     "exponent_bits": option(int, "N", "For exp-*: the exponent's length, at most --bits. Default: 64."),
     "curve": option(str, "C", "For ecdsa-*: p256 (default), secp160r1 or opf160."),
 }

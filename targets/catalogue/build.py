@@ -39,7 +39,7 @@ def _parameters(
     elif variant.default_modulus is not None:
         bits, number = moduli.resolve(bits, variant.default_modulus if modulus is None else modulus)
     elif modulus is None:
-        bits, number = moduli.checked_bits(bits), 0
+        bits, number = moduli.checked_bits(variant.default_bits if bits is None else bits), 0
     else:
         raise InputError(f"{variant.name} has no modulus. Give its size with --bits.")
     return Parameters(bits, number, device, options)

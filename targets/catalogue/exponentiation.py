@@ -27,7 +27,7 @@ from montleak.targets.routine import Field, Routine, Rows, by_integers, to_ints,
 from montleak.targets.schedule import SCHEDULES, Schedule
 from montleak.targets.variant import Blueprint, Parameters, Variant
 
-_ENDINGS = [each for each in (*ENDINGS, *LARGER_RADICES) if not (each.buffer and each.buffer.fresh)]
+POWER_ENDINGS = [each for each in (*ENDINGS, *LARGER_RADICES) if not (each.buffer and each.buffer.fresh)]
 _WINDOW = "0:50000"
 """The cycles that t-tests cover by default. At 256 bits they reach through the first exponent bit or two."""
 _OPTIONS: dict[str, int | str] = {"schedule": SCHEDULES[0], "blind": "none", "exponent_bits": 64}
@@ -114,4 +114,4 @@ _AVR = Generators(
     avr.ALIGNMENT,
     hfips.operand_cycles,
 )
-VARIANTS = [variant(_AVR, ending) for ending in _ENDINGS]
+VARIANTS = [variant(_AVR, ending) for ending in POWER_ENDINGS]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from montleak.errors import InputError, unknown
 from montleak.targets.arm.generators.asm import Core
-from montleak.targets.catalogue import arm, ecdsa, exponentiation, montgomery, products
+from montleak.targets.catalogue import arm, ecdsa, exponentiation, montgomery, products, rsa
 from montleak.targets.firmware.device import Device
 from montleak.targets.variant import Variant
 
@@ -15,7 +15,9 @@ def _by_name(variants: Iterable[Variant]) -> dict[str, Variant]:
     return {variant.name: variant for variant in variants}
 
 
-AVR_VARIANTS = _by_name((*montgomery.VARIANTS, *products.VARIANTS, *exponentiation.VARIANTS, *ecdsa.VARIANTS))
+AVR_VARIANTS = _by_name(
+    (*montgomery.VARIANTS, *products.VARIANTS, *exponentiation.VARIANTS, *rsa.VARIANTS, *ecdsa.VARIANTS)
+)
 _CATALOGUES = {AVR: AVR_VARIANTS, **{core.value: _by_name(arm.variants(core)) for core in Core}}
 """The variants of each kind of processor: every AVR shares one, and each ARM core has its own."""
 

@@ -9,7 +9,7 @@ from montleak.targets.generators.exponentiation import POWER, Layout, Writer
 from montleak.targets.schedule import WINDOW_BITS
 
 POINTER_BYTES, ALIGNMENT = 2, 1
-_REGISTERS = {
+REGISTERS = {
     **pair("modulus", 2),
     **pair("cursor", 4),
     **pair("left", 6),
@@ -17,7 +17,7 @@ _REGISTERS = {
 }
 
 
-class _Writer(Writer[Asm]):
+class AvrWriter(Writer[Asm]):
     def point(self, register: int, name: str, distance: int = 0) -> None:
         """Points a pair to a number in `work`, to an argument, or to `one`, which follows `radix`."""
         asm, arguments = self.asm, self.layout.arguments
@@ -29,9 +29,12 @@ class _Writer(Writer[Asm]):
         else:
             asm(f"movw r{register}, YL", name)
             distance += self.layout.offset(name)
+        self.move(register, distance)
+
+    def move(self, register: int, distance: int) -> None:
         if distance:
-            asm(f"subi r{register}, lo8({-distance})")
-            asm(f"sbci r{register + 1}, hi8({-distance})")
+            self.asm(f"subi r{register}, lo8({-distance})")
+            self.asm(f"sbci r{register + 1}, hi8({-distance})")
 
     def each_byte(self, count: int, **pointers: str) -> Iterator[None]:
         """Writes a loop over `count` bytes, with X and Z at the named numbers and the carry clear at first.
@@ -138,12 +141,16 @@ class _Writer(Writer[Asm]):
         self.next_bit()
         self.asm("sbc choice, choice", "0xff if it is set, else 0")
 
-    def look_up_digit(self) -> None:
-        asm = self.asm
-        asm("clr choice")
+    def next_digit(self) -> None:
+        """Reads the exponent's next digit into `choice`."""
+        self.asm("clr choice")
         for _ in range(WINDOW_BITS):
             self.next_bit()
-            asm("rol choice")
+            self.asm("rol choice")
+
+    def look_up_digit(self) -> None:
+        asm = self.asm
+        self.next_digit()
         asm.remark("u = table[digit], reading every entry")
         asm("clr entry")
         self.point(30, "table[0]")
@@ -218,7 +225,8 @@ class _Writer(Writer[Asm]):
         for index, name in enumerate(arguments):
             asm(f"std Y+{2 * index}, r{24 - 2 * index}", name)
             asm(f"std Y+{2 * index + 1}, r{25 - 2 * index}")
-        asm("movw modulusL, r18")
+        if "modulus" in arguments:
+            asm("movw modulusL, r18")
         yield
         asm.restore(CALL_SAVED)
         asm("ret")
@@ -226,5 +234,5 @@ class _Writer(Writer[Asm]):
 
 def source(layout: Layout) -> str:
     asm = Asm(layout.title)
-    asm.registers(**_REGISTERS)
-    return _Writer(asm, layout).source()
+    asm.registers(**REGISTERS)
+    return AvrWriter(asm, layout).source()

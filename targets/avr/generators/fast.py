@@ -10,12 +10,13 @@ zero. X points to the modulus argument and Y to work space. The T flag brings a 
 the carry out of byte 2N − 1. Nothing here branches, and no address depends on data.
 """
 
-from montleak.targets.avr.asm import Asm
+from montleak.targets.avr.asm import CALL_SAVED, Asm
 from montleak.targets.avr.generators import fast_product, sweeps, window
 from montleak.targets.avr.generators.cursor import Cursor, FastCursor
 from montleak.targets.avr.generators.sweeps import Add, AddSmall, Load, Number, Store, clear, sweep
 from montleak.targets.avr.generators.words import WORD, advance, pop_all, push_all
 
+MONTGOMERY_SQUARE = "montgomery_square"
 _SAVED_Z, _SAVED_X, _CARRY_IN, _CARRY_KEPT, _PRODUCT = 0, 2, 4, 5, 6
 """Offsets in a recursion level's frame, which lies in the work space above those of the levels below."""
 
@@ -166,15 +167,19 @@ def _point_to_t(asm: Asm, size: int) -> None:
     advance(asm, "Z", _offset_of_t(size))
 
 
-def multiply(asm: Asm, size: int) -> None:
+def _find_t(asm: Asm, size: int, *, squaring: bool = False) -> None:
     asm.registers(**fast_product.FACTOR)
     asm("movw YL, r16", "work space")
     push_all(asm, ["r24", "r25", "r18", "r19"], "result and modulus")
     asm("movw XL, r22")
-    asm("movw factorL, r20")
+    if not squaring:
+        asm("movw factorL, r20")
     _point_to_t(asm, size)
-    asm(f"call product_{size}", "T = a * b")
+    asm(f"call {fast_product.function_name(size, squaring=squaring)}", f"T = a * {'a' if squaring else 'b'}")
 
+
+def multiply(asm: Asm, size: int) -> None:
+    _find_t(asm, size)
     asm.label("reduce")
     _point_to_t(asm, size)
     pop_all(asm, ["XL", "XH"], "modulus")
@@ -221,3 +226,17 @@ def write_helpers(asm: Asm, size: int) -> None:
         with asm.function(f"reduction_row_{width}", about):
             _row(asm, by_rows, width, last=False)
             asm("ret")
+
+
+def write_helpers_and_square(asm: Asm, size: int) -> None:
+    """Adds a Montgomery square, which shares the product's reduction and ending."""
+    about = (
+        f"{MONTGOMERY_SQUARE} takes the product's arguments, and ignores b. It joins the product at `reduce`."
+    )
+    with asm.function(MONTGOMERY_SQUARE, about):
+        asm.save(CALL_SAVED)
+        _find_t(asm, size, squaring=True)
+        asm("jmp reduce")
+    for length in sorted(fast_product.sizes_called(size, squaring=True), reverse=True):
+        fast_product.write_function(asm, length, squaring=True)
+    write_helpers(asm, size)
