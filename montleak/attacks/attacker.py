@@ -79,6 +79,8 @@ class Attacker:
         victim = self._victim
         if self._traces_given:
             return self.traces
+        if fewest >= wanted:
+            return wanted
         if samples is None:
             return affordable(victim.target, victim.bench, wanted)
         return min(wanted, max(fewest, samples // victim.usual_width))

@@ -73,6 +73,10 @@ class Method(ABC):
         """The most that it takes from the victim in a trial."""
         return self.attacker.traces
 
+    def window(self) -> str | None:
+        """The part of each trace to record, unless the user names another. None is the whole."""
+        return None
+
     def prepare(self) -> None:  # noqa: B027
         """Learns what it can on the attacker's own device. Raises `NoVerdict` if the attack cannot start."""
 

@@ -61,6 +61,8 @@ def _plan(kind: type[Method], setup: Setup) -> Job:
     method = kind(
         Attacker(victim, setup.rig, setup.attack, setup.criteria.progress, traces_given=setup.traces_given)
     )
+    if (window := method.window()) and not setup.bench.window:
+        victim = replace(victim, bench=replace(victim.bench, window=window))
     victim = victim.resized(method.traces())
     if find_backend(setup.bench.backend).board:
         # A board cannot give a trace again, so every trial is stored.

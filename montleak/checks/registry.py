@@ -4,6 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from montleak.attacks.bytewise import BytewiseCpa
+from montleak.attacks.ecdsa.cpa import KeyCpa
+from montleak.attacks.ecdsa.spa import NonceHorizontal, NonceSpa
+from montleak.attacks.ecdsa.timing import NonceTiming
 from montleak.attacks.exponent.correlation import ExponentCpa, Horizontal
 from montleak.attacks.exponent.spa import ExponentSpa
 from montleak.attacks.exponent.timing import TimingAttack
@@ -34,14 +37,18 @@ _LISTED = (
     BIT_TVLA,
     BIVARIATE,
     attack_check(ExponentSpa),
+    attack_check(NonceSpa),
     attack_check(StepSpa),
     SPA,
     attack_check(ExponentCpa),
+    attack_check(KeyCpa),
     attack_check(BytewiseCpa),
     attack_check(ProductCpa),
     attack_check(TemplateAttack),
     attack_check(Horizontal),
+    attack_check(NonceHorizontal),
     attack_check(StepHorizontal),
+    attack_check(NonceTiming),
     attack_check(TimingAttack),
     attack_check(OwnAttack),
 )

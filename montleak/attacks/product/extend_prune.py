@@ -6,6 +6,7 @@ with the byte products in which that byte takes part. That cannot tell k from 2k
 the earlier bytes and their carries.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from montleak.attacks.product.firmware_model import (
     survey,
 )
 from montleak.attacks.product.same_path import SamePath
-from montleak.capture.sources.base import ALL, CYCLES
+from montleak.capture.sources.base import ALL, CYCLES, Metadata
 from montleak.capture.traces import Traces
 from montleak.leakage_models.hypotheses.products import BYTES, product_bits, shifts
 from montleak.results.checks import ByteGuess
@@ -253,8 +254,14 @@ class _Sweep:
 class ExtendAndPrune:
     """An `Attack`. Between calls it keeps what it has learnt of the firmware, and nothing of the traces."""
 
-    def __init__(self, firmware: FirmwareModel, samples: slice = ALL) -> None:
-        self._samples = samples
+    def __init__(
+        self,
+        firmware: FirmwareModel,
+        samples: slice = ALL,
+        confirms: Callable[[Metadata, _Bytes], bool | None] | None = None,
+    ) -> None:
+        """`confirms` holds a guess against the public values. By default those are the product's outputs."""
+        self._samples, self._confirms = samples, confirms or firmware.confirms
         self._firmware, self._known_size = firmware, firmware.simulator.call.inputs[firmware.known][1]
         self._moves = products_move(firmware, self._known_size)
         self._layouts: dict[int | None, Layout] = {}
@@ -277,7 +284,7 @@ class ExtendAndPrune:
             if not len(sweep.products):
                 return Guess(products=0)
             sweep.run()
-            confirmed = self._firmware.confirms(public, sweep.guess)
+            confirmed = self._confirms(public, sweep.guess)
             if confirmed or sweep.hopeless:
                 break
             if earlier and afresh and earlier.best.sum() > sweep.best.sum():
