@@ -1,7 +1,7 @@
 """What a run will cost in time and disk, and default numbers of traces for long operations."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from montleak.capture.hardware.stitching import windows_needed
 from montleak.capture.instruments import find_backend
 from montleak.capture.plans import Random
 from montleak.capture.sources.recorder import Recorder
+from montleak.capture.store.recording import room_needed
 from montleak.results.text import joined
 from montleak.targets.target import Target
 
@@ -45,6 +46,12 @@ def affordable(target: Target, bench: Bench, wanted: int) -> int:
     # A test of the secrets alone has several parts, and with fewer traces it could not earn a pass.
     fewest = 3 * _FEWEST if blueprint.secrets_only else _FEWEST
     return min(wanted, max(fewest, _CAMPAIGN_CYCLES // cycles))
+
+
+def worth_storing(files: Mapping[Path, Campaign]) -> bool:
+    """For a run whose size the user did not choose. Traces that the simulator can make again must be few."""
+    simulated = all(each.bench.backend == "sim" for each in files.values())
+    return not simulated or room_needed(files) < MUCH_DISK
 
 
 def duration_text(seconds: float) -> str:

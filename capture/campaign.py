@@ -102,7 +102,9 @@ class Campaign:
     @cached_property
     def usual_cycles(self) -> int:
         """The longest of the first calls."""
-        return int(self.simulator.run(self.inputs(range(_engine.LANES))).cycles.max())
+        # Idle threads run the next calls meanwhile, which the simulator remembers if they are long.
+        traces = range(max(_engine.LANES, min(self.count, _engine.LANES * self.bench.threads)))
+        return int(self.simulator.run(self.inputs(traces)).cycles[: _engine.LANES].max())
 
     @property
     def scope(self) -> Oscilloscope | None:

@@ -69,8 +69,7 @@ class Timeline:
 
     @cached_property
     def divergence(self) -> Divergence | None:
-        with self.simulator.explained_faults():
-            found = self.simulator.program.first_divergence(self.rows)
+        found = self.simulator.first_divergence(self.rows)
         return found and Divergence(*found)
 
     def addresses(self, cycles: range) -> NDArray[np.uint32]:

@@ -42,6 +42,17 @@ def central_sums(
     threads: int,
     out: NDArray[np.float64],
 ) -> None: ...
+def welch(
+    parts: Sequence[NDArray[np.float64]],
+    stretches: Sequence[tuple[int, Sequence[float]]],
+    out: NDArray[np.float64],
+) -> None:
+    """Fills `out` with t and, if it has five rows, the groups' means and variances.
+
+    `parts` are samples × 4, as `Sweep.add_codes` fills them, and are added up. A stretch is a sample, and how
+    many traces of each group reach the samples before it.
+    """
+
 def add_classes(
     traces: NDArray[np.int16] | NDArray[np.float64],
     lengths: NDArray[np.uint64],
@@ -223,6 +234,8 @@ class Program:
     def mnemonics(self) -> list[str]:
         """`MNEMONICS` or `ARM_MNEMONICS`, likewise."""
     def run(self, inputs: _Rows, threads: int) -> _Outcome: ...
+    def run_with_paths(self, inputs: _Rows, threads: int) -> tuple[_Outcome, NDArray[np.uint64]]:
+        """With a hash of each trace's path and timing. It is 0 if a trace in the same `LANES` has another."""
     def record(self, inputs: _Rows, threads: int, how: _How, traces: NDArray[np.int16]) -> _Outcome: ...
     def accumulate(
         self, inputs: _Rows, threads: int, how: _How, groups: _Rows, sums: PowerSums
@@ -234,10 +247,23 @@ class Program:
         """Its text, its mnemonic in a profile, and its usual cycles. On ARM the text is that mnemonic."""
     def instruction_bytes(self, address: int) -> int: ...
 
+class Path:
+    """The whole path of one trace, for looking up cycles in any order."""
+
+    def __new__(cls, program: Program, row: bytes) -> Path: ...
+    def addresses_at(self, cycles: NDArray[np.uint64]) -> NDArray[np.uint32]: ...
+
 class Paths:
     def __new__(cls, program: Program, inputs: _Rows, threads: int) -> Paths: ...
     def visits(self, address: int, first: int, end: int) -> NDArray[np.uint64]: ...
     def addresses_at(self, cycles: NDArray[np.uint64]) -> NDArray[np.uint32]: ...
+    def glimpses(
+        self, scopes: Sequence[Scope], cycles: NDArray[np.uint64], lead_in: int
+    ) -> NDArray[np.int16]:
+        """Traces × scopes × cycles. `cycles` has an ascending row for each trace, or one for all.
+
+        The power model starts `lead_in` cycles before each cluster of them, with zero in its latches.
+        """
     def flow_graph(self) -> tuple[list[tuple[int, int]], list[int], list[int], list[int]]: ...
     def decisions(
         self, forks: list[tuple[int, list[int]]], within: NDArray[np.uint64], limit: int
@@ -291,6 +317,27 @@ class Pulse:
 
 class Stream:
     def read(self, traces: NDArray[np.int16]) -> None: ...
+
+class Sweep:
+    """Traces that are summed a block of samples at a time, and separately for each segment of them.
+
+    The first `held` machines pause between blocks. Any others run from their start for each block.
+    """
+
+    def __new__(
+        cls,
+        program: Program,
+        inputs: _Rows,
+        threads: int,
+        how: _How,
+        groups: bytes,
+        segments: Sequence[tuple[int, int]],
+        held: int,
+    ) -> Sweep: ...
+    def add_codes(self, sums: NDArray[np.float64]) -> None:
+        """Adds the next samples to segments × samples × (Σx and Σx² in group 0, the same in group 1)."""
+    def powers(self, order: int, width: int) -> list[PowerSums]:
+        """Each segment's sums of the next `width` samples."""
 
 class Scope:
     def __new__(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from montleak.analysis.accumulators.significance import t_threshold
-from montleak.analysis.accumulators.ttest import TTest, _central_moments
+from montleak.analysis.accumulators.ttest import Moments
 
 Floats = NDArray[np.float64]
 _GAUSSIAN_MOMENTS = (1, 0, 1, 0, 3, 0, 15)
@@ -31,7 +31,7 @@ def _effective_noise(noise: Floats, mean: Floats, top: float) -> Floats:
     return np.asarray(noise * np.sqrt(np.maximum(second - first**2, 0)) / gain)
 
 
-def effects(test: TTest, noise: Floats, top: float) -> Floats:
+def effects(test: Moments, noise: Floats, top: float) -> Floats:
     """The expected |t| / √n under Gaussian noise and clipping to 0 and `top`: orders × samples.
 
         E[(x + e)ᵏ] = Σ C(k, j) E[xᵏ⁻ʲ] E[eʲ]
@@ -40,9 +40,8 @@ def effects(test: TTest, noise: Floats, top: float) -> Floats:
     the noise e. They go into the formula of `TTest`. `noise` is the standard deviation of e at each sample,
     and n is the number of traces in both groups together.
     """
-    means, counts = test.means(), test.counts
+    means, counts, clean = test.means(), test.counts, test.central
     shares = np.maximum(counts, 1) / counts.max(axis=1).sum()
-    clean = np.concatenate([_central_moments(table) for _, table in test._tables()], axis=-1)
     sigma = _effective_noise(noise, means.mean(axis=0), top)
     moments: list[Any] = [
         sum(math.comb(k, j) * clean[k - j] * _GAUSSIAN_MOMENTS[j] * sigma**j for j in range(0, k + 1, 2))

@@ -1,7 +1,8 @@
 """Welch's t-test at orders 1 to 3: the statistic of TVLA (Goodwill et al., 2011)."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -107,45 +108,35 @@ class TTest(Accumulator):
                     f"Group {group} has {count} trace{'' if count == 1 else 's'}; "
                     "a t-test needs at least 2 in each group."
                 )
-        t = np.empty((self._order, self._integers.samples))
-        for block, table in self._tables():
-            moments = _central_moments(table)
-            for order in range(1, self._order + 1):
-                t[order - 1, block] = _welch(table, moments, order)
-        return t
+        return self._by_block(self._order, Moments.t)
 
     def means(self) -> Floats:
         """Each group's mean trace: 2 × samples, and 0 where no trace reaches."""
-        means = np.empty((2, self._integers.samples))
-        for block, table in self._tables():
-            means[:, block] = table[0] + quotient(table[2], table[1])
-        return means
+        return self._by_block(2, Moments.means)
 
     def variances(self, ddof: int = 1) -> Floats:
         """Each group's Σ(x − μ)² / (n − ddof): 2 × samples, and 0 where n ≤ ddof."""
         ddof = whole_number(ddof, "ddof", 0, 1)
-        variances = np.empty((2, self._integers.samples))
-        for block, table in self._tables():
-            variances[:, block] = quotient(_central_moments(table)[2] * table[1], table[1] - ddof)
-        return variances
+        return self._by_block(2, lambda moments: moments.variances(ddof))
 
     def _pooled(self, threshold: float) -> Floats:
-        """|`pooled_z`| of the same differences as `result`: orders × samples.
+        return self._by_block(self._order, lambda moments: moments.pooled(threshold))
 
-        Above order 1, y depends on the group's own mean, which hides some of what chance can do. So z is at
-        most `_mixed_z`, unless a lower order passes `threshold`: the groups then differ anyway, and mixing
-        them would blur this order.
-        """
-        z = np.zeros((self._order, self._integers.samples))
+    def _by_block(self, rows: int, statistic: Callable[["Moments"], Floats]) -> Floats:
+        found = np.empty((rows, self._integers.samples))
         for block, table in self._tables():
-            moments = _central_moments(table)
-            for order in range(1, self._order + 1):
-                own = np.abs(pooled_z(*_contrast(table, moments, order), table[1]))
-                if order > 1:
-                    alike = (z[:, block] <= threshold).all(axis=0)
-                    own = np.where(alike, np.minimum(own, _mixed_z(table, moments, order)), own)
-                z[order - 1, block] = own
-        return z
+            found[:, block] = statistic(Moments(table))
+        return found
+
+    def _moments(self) -> "Moments":
+        """Of all samples at once."""
+        return Moments(np.concatenate([self._table(0), *(table for _, table in self._tables())], axis=-1))
+
+    @classmethod
+    def _of_sums(cls, order: int, sums: _engine.PowerSums) -> "TTest":
+        test = cls(order)
+        test._integers = sums
+        return test
 
     def _integer_sums(self) -> _engine.PowerSums:
         """The engine's own sums, not a copy, so that the simulator can add to them directly."""
@@ -195,6 +186,53 @@ class TTest(Accumulator):
             self._integers.central_sums(block.start, table)
             _absorb(table, self._floats[..., block])
             yield block, table
+
+
+class Moments:
+    """The statistics of a table's samples, as `TTest` describes them."""
+
+    def __init__(self, table: Floats) -> None:
+        self.table, self.order = table, len(table) // 2 - 1
+
+    @staticmethod
+    def of_integers(counts: NDArray[np.int64], sums: Floats, squares: Floats) -> "Moments":
+        """At order 1, from Σx and Σx² of integers that are not negative. Each is 2 × samples, and exact."""
+        centre = np.floor(quotient(sums, counts) + 0.5)
+        about = sums - counts * centre
+        return Moments(np.array([centre, counts, about, squares - centre * (sums + about)]))
+
+    @cached_property
+    def central(self) -> Floats:
+        return _central_moments(self.table)
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return np.array(self.table[1], np.int64)
+
+    def t(self) -> Floats:
+        return np.array([_welch(self.table, self.central, order) for order in range(1, self.order + 1)])
+
+    def means(self) -> Floats:
+        return np.asarray(self.table[0] + quotient(self.table[2], self.table[1]))
+
+    def variances(self, ddof: int = 1) -> Floats:
+        return quotient(self.central[2] * self.table[1], self.table[1] - ddof)
+
+    def pooled(self, threshold: float) -> Floats:
+        """|`pooled_z`| of the same differences as `t`: orders × samples.
+
+        Above order 1, y depends on the group's own mean, which hides some of what chance can do. So z is at
+        most `_mixed_z`, unless a lower order passes `threshold`: the groups then differ anyway, and mixing
+        them would blur this order.
+        """
+        table, z = self.table, np.zeros((self.order, self.table.shape[-1]))
+        for order in range(1, self.order + 1):
+            own = np.abs(pooled_z(*_contrast(table, self.central, order), table[1]))
+            if order > 1:
+                alike = (z <= threshold).all(axis=0)
+                own = np.where(alike, np.minimum(own, _mixed_z(table, self.central, order)), own)
+            z[order - 1] = own
+        return z
 
 
 def _translated(sums: Floats, by: Floats) -> Floats:

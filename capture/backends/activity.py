@@ -1,20 +1,23 @@
 """Measures the power model's sources one at a time, by simulating under profiles that have only one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from montleak import _engine
-from montleak.capture.backends.simulator import PIECE_SAMPLES, Noise, Probe, Simulator
-from montleak.capture.time_base import Sampling
+from montleak.capture.backends.long_runs import LONG_CYCLES
+from montleak.capture.backends.simulator import Noise, Probe, Simulator
+from montleak.capture.time_base import UNBOUNDED, Sampling
 from montleak.leakage_models.fitting.observation import Activity
 from montleak.leakage_models.fitting.terms import TERMS
 from montleak.leakage_models.profile import Profile
 
 _BARE = Profile("bare", "", "", 1, 0, 12, 0, (1.0,), (1.0,) * 8, {}, {}, "", "")
 """A profile with no sources, pattern, pulse or noise, in which one bit is one ADC step."""
+_LEAD_IN = 1024
+"""In a long routine, the power model starts so many cycles early. A latch that is idle for longer holds 0."""
 
 
 def noise_free(
@@ -31,28 +34,28 @@ def noise_free(
 def counted_at(
     simulator: Simulator,
     rows: NDArray[np.uint8],
-    sources: Mapping[str, tuple[float, ...]],
+    choices: Sequence[Mapping[str, tuple[float, ...]]],
     bit_weights: tuple[float, ...],
     cycles: NDArray[np.intp],
-) -> NDArray[np.int16]:
-    """The activity of `sources` alone in `cycles`, which is one row or has a row for each trace.
+) -> list[NDArray[np.int16]]:
+    """For each choice of sources, their activity in `cycles`, which is one row or has a row for each trace.
 
     The values are in steps of 1/128 of a register's bits, plus a constant.
     """
     slope = 16 / simulator.firmware.device.architecture.word_bytes
-    profile = replace(_BARE, sources=sources, bit_weights=bit_weights, slope=slope, rest=1024)
-    first, end = int(cycles.min()), int(cycles.max()) + 1
-    how = Probe(simulator.program, profile).how(Sampling(1, first, 1, end - first), Noise((0, 0), 0))
-    stream, step = simulator.program.stream(rows, 1, how), PIECE_SAMPLES // len(rows)
-    cycles = np.broadcast_to(cycles, (len(rows), cycles.shape[-1]))
-    found = np.zeros(cycles.shape, np.int16)
-    for start in range(first, end, step):
-        piece = np.zeros((len(rows), min(step, end - start)), np.int16)
-        with simulator.explained_faults():
-            stream.read(piece)
-        inside = np.nonzero((start <= cycles) & (cycles < start + step))
-        found[inside] = piece[inside[0], cycles[inside] - start]
-    return found
+    profiles = (
+        replace(_BARE, sources=each, bit_weights=bit_weights, slope=slope, rest=1024) for each in choices
+    )
+    scopes = [Probe(simulator.program, each).how(Sampling(), Noise((0, 0), 0))[0] for each in profiles]
+    cycles = np.atleast_2d(cycles)
+    cycles = cycles[:1] if (cycles == cycles[0]).all() else cycles
+    order = np.argsort(cycles, axis=1, kind="stable")
+    ascending = np.ascontiguousarray(np.take_along_axis(cycles, order, axis=1), np.uint64)
+    lead_in = _LEAD_IN if cycles.max() > LONG_CYCLES else UNBOUNDED
+    with simulator.explained_faults():
+        found = simulator.paths(rows).glimpses(scopes, ascending, lead_in)
+    places = np.argsort(order, axis=1)
+    return [np.take_along_axis(found[:, number], places, axis=1) for number in range(len(scopes))]
 
 
 def activity(simulator: Simulator, rows: NDArray[np.uint8], cycles: range) -> Activity:

@@ -1,7 +1,7 @@
 """The simulator back end: runs a call in montleak's engine, for outputs, cycle counts and power traces."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -17,6 +17,7 @@ from montleak.capture.backends.execution import (
     require_random_left,
     runaway,
 )
+from montleak.capture.backends.long_runs import Runs
 from montleak.capture.time_base import Sampling
 from montleak.errors import FirmwareFault, InputError
 from montleak.leakage_models.profile import DEFAULT_PROFILE, Profile, load_profile
@@ -130,6 +131,7 @@ class Simulator:
         self.firmware, self.call = firmware, call
         self._max_cycles, self._threads = max_cycles, threads
         self.program = self._boot()
+        self._runs = Runs(self.program, threads)
         profile = profile or load_profile(firmware.device.profile, firmware.device.architecture.key)
         self._how = Probe(self.program, profile).how
 
@@ -156,11 +158,18 @@ class Simulator:
 
     def run(self, inputs: Rows) -> Execution:
         with self.explained_faults(inputs):
-            return self._execution(*self.program.run(self.call.pack(inputs), self._threads))
+            return self._execution(*self._runs.run(self.call.pack(inputs)))
 
     def paths(self, rows: NDArray[np.uint8]) -> _engine.Paths:
         """Follows the traces of those packed inputs in lock step."""
         return _engine.Paths(self.program, np.ascontiguousarray(rows), self._threads)
+
+    def first_divergence(self, rows: NDArray[np.uint8]) -> tuple[int, int] | None:
+        """The cycle and address of the first instruction after which a trace leaves the first's path."""
+        if self._runs.known_to_share_a_path(rows):
+            return None
+        with self.explained_faults():
+            return self.program.first_divergence(rows)
 
     def visits(self, rows: NDArray[np.uint8], symbol: str, numbers: range) -> NDArray[np.int64]:
         """The cycles from arrivals at a function or label, counted from 0, until that function returns.
@@ -175,6 +184,10 @@ class Simulator:
 
     def addresses_at(self, rows: NDArray[np.uint8], cycles: NDArray[np.int64]) -> NDArray[np.uint32]:
         """The instruction's address in each trace's own row of `cycles`, or `NO_ADDRESS` past its end."""
+        if len(rows) == 1 and self._runs.long:
+            with self.explained_faults():
+                path = self._runs.path(rows.tobytes())
+            return path.addresses_at(cycles[0].clip(0).astype(np.uint64))[None]
         order = np.argsort(cycles, axis=1, kind="stable")
         ascending = np.ascontiguousarray(np.take_along_axis(cycles, order, axis=1).clip(0), np.uint64)
         addresses = np.empty(cycles.shape, np.uint32)
@@ -227,3 +240,16 @@ class Simulator:
         with self.explained_faults(inputs):
             outcome = self.program.accumulate(self.call.pack(inputs), self._threads, how, groups, sums)
         return self._execution(*outcome)
+
+    def sweep(
+        self,
+        inputs: Rows,
+        sampling: Sampling,
+        noise: Noise,
+        groups: NDArray[np.uint8],
+        segments: Sequence[tuple[int, int]],
+        held: int,
+    ) -> _engine.Sweep:
+        """The firmware stops at the last sample that is summed. Run the inputs first, to find any fault."""
+        rows, how = self.call.pack(inputs), self._how(sampling, noise)
+        return _engine.Sweep(self.program, rows, self._threads, how, groups.tobytes(), segments, held)

@@ -156,6 +156,20 @@ class Source(ABC):
             del block  # Or it would be held beside the next.
             yield batch, metadata
 
+    @property
+    def sweeps(self) -> bool:
+        """Whether its calls are long, and `sweep` is likely to work."""
+        return False
+
+    def sweep(
+        self, segments: Sequence[range], samples: slice, sides: NDArray[np.uint8], held: int
+    ) -> _engine.Sweep | None:
+        """Consecutive segments of traces in the engine, ready to be summed; None if only `feed` can sum them.
+
+        `sides` are their groups. `held` machines of `LANES` traces may stay in memory.
+        """
+        return None
+
 
 def by_group(metadata: Metadata) -> NDArray[np.uint8]:
     """The grouping that the input plan made."""

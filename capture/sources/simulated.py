@@ -1,6 +1,6 @@
 """A simulated campaign. Each read runs the simulator again, with the same seed."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from montleak import _engine
 from montleak.capture.backends.execution import Execution
+from montleak.capture.backends.long_runs import LONG_CYCLES
 from montleak.capture.backends.simulator import Simulator
 from montleak.capture.campaign import Campaign
 from montleak.capture.hardware.connection import Connection
 from montleak.capture.instruments import find_backend
 from montleak.capture.sources.base import (
     ALL,
+    GROUP,
     LENGTH,
     Block,
     Grouping,
@@ -75,6 +77,10 @@ class Simulated(Source):
         return None if self.time_base.slack else self.campaign.timeline(notable)
 
     def metadata(self, traces: range, names: Collection[str] | None = None) -> Metadata:
+        call = self._engine.call
+        if names is not None and set(names) <= {GROUP, *call.inputs} - call.outputs.keys():
+            inputs, groups = self.campaign.draw(traces)
+            return _only({**inputs, GROUP: groups}, names)
         return _only(self._recorder.run(traces), names)
 
     def pieces(self, traces: range) -> Iterator[NDArray[np.int16]]:
@@ -111,6 +117,25 @@ class Simulated(Source):
             return self._feed_calls(test, batch, drawn[0], samples, sides)
 
         return self._in_batches(traces, names, accumulate)
+
+    @property
+    def sweeps(self) -> bool:
+        campaign = self.campaign
+        return campaign.usual_cycles > LONG_CYCLES and campaign.window_is_steady and not campaign.scope
+
+    def sweep(
+        self, segments: Sequence[range], samples: slice, sides: NDArray[np.uint8], held: int
+    ) -> _engine.Sweep | None:
+        campaign, traces = self.campaign, range(segments[0].start, segments[-1].stop)
+        if campaign.scope or not campaign.window_is_steady:
+            return None
+        inputs = campaign.inputs(traces)
+        if campaign.window and not campaign.sampling_fits(self._engine.run(inputs).cycles):
+            return None
+        edges = [(each.start - traces.start, each.stop - traces.start) for each in segments]
+        return self._engine.sweep(
+            inputs, campaign.sampling.part(samples), campaign.noise(traces), sides, edges, held
+        )
 
     def _feed_calls(
         self, test: TwoGroups, traces: range, inputs: Rows, samples: slice, sides: NDArray[np.uint8]

@@ -9,6 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 mod blocks;
+mod code_sums;
 mod ttest;
 
 pub use ttest::PowerSums;
@@ -26,6 +27,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("BLOCK_WIDTH", montleak_stats::blocks::WIDTH)?;
     module.add_class::<PowerSums>()?;
     module.add_function(wrap_pyfunction!(ttest::central_sums, module)?)?;
+    module.add_function(wrap_pyfunction!(code_sums::welch, module)?)?;
     module.add_function(wrap_pyfunction!(blocks::add_classes, module)?)?;
     module.add_function(wrap_pyfunction!(blocks::add_products, module)?)?;
     module.add_function(wrap_pyfunction!(blocks::tally_hypotheses, module)?)?;

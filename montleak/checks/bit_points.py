@@ -1,6 +1,7 @@
 """For `spa`: ranks the samples, and the pairs of samples, by how much they say about the secret bit."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from montleak.analysis import TTest
 from montleak.analysis.accumulators.bivariate import PairTest
-from montleak.capture.sources.base import ALL, LENGTH, Source, batch_size, batches, by_bit
+from montleak.analysis.accumulators.summed import Summed
+from montleak.capture.sources.base import ALL, LENGTH, Groups, Source, batch_size, batches, by_bit
 from montleak.checks.base import Criteria
-from montleak.checks.ttest.scan import sample_blocks, t_values
+from montleak.checks.ttest.scan import t_values
+from montleak.checks.ttest.sums import BlockSums
 from montleak.targets.routine import BIT
 
 Samples = NDArray[np.intp]
@@ -68,19 +71,18 @@ def rank_samples(
     criteria: Criteria, source: Source, traces: range, ends: Sequence[int]
 ) -> list[list[Samples]]:
     """For each end, the best samples before it by Welch's t on the bit: one ranking for each spread."""
-    blocks = sample_blocks(source, ALL)[0]
-    advance = criteria.progress("choosing samples", len(traces) * len(blocks))
     rankings = [[_Best(MOST_POINTS) for _ in _SPREADS] for _ in ends]
-    for block in blocks:
-        test, first = TTest(threads=criteria.threads), block.start or 0
-        for batch, _ in source.feed(test, traces, block, [BIT], by_bit):
-            advance(len(batch))
-        squares = np.square(t_values(test)[0][0].clip(-1e6, 1e6))
+
+    def rank(block: slice, _: int, sums: Summed) -> None:
+        first, squares = block.start or 0, np.square(t_values(sums)[0][0].clip(-1e6, 1e6))
         for end, ranking in zip(ends, rankings, strict=True):
             if width := len(squares[: max(0, end - first)]):
                 for spread, best in zip(_SPREADS, ranking, strict=True):
-                    sums = np.convolve(squares[:width], np.ones(spread))[spread // 2 :][:width]
-                    best.add(first + np.arange(width), sums)
+                    nearby = np.convolve(squares[:width], np.ones(spread))[spread // 2 :][:width]
+                    best.add(first + np.arange(width), nearby)
+
+    groups = Groups(names=(BIT,), split=by_bit)
+    BlockSums(source, [traces], ALL, groups, replace(criteria, order=1)).each("choosing samples", rank)
     return [[best.items for best in ranking] for ranking in rankings]
 
 

@@ -36,14 +36,6 @@ class CycleHistogram:
             if cycles.max() > self.slowest[0]:
                 self.slowest = int(cycles.max()), traces[int(cycles.argmax())]
 
-    def merge(self, other: "CycleHistogram", first: int) -> None:
-        """Adds the histogram of later traces, which start at trace `first`."""
-        self.counts.update(other.counts)
-        if other.fastest[0] < self.fastest[0]:
-            self.fastest = other.fastest[0], first + other.fastest[1]
-        if other.slowest[0] > self.slowest[0]:
-            self.slowest = other.slowest[0], first + other.slowest[1]
-
     @property
     def notable(self) -> list[int]:
         """Traces that took different paths, if any are known to."""

@@ -13,10 +13,11 @@ from msgspec import UNSET
 from montleak import _engine
 from montleak._outputs import CannotWrite, refuse_existing
 from montleak._progress import Advance, Progress, no_progress
+from montleak._resources import size_text
 from montleak.analysis.classifiers.templates import checked_classifier
 from montleak.attacks.attacker import AttackOptions
 from montleak.capture.bench import Bench
-from montleak.capture.budget import LESS_DISK, Cost, affordable, estimate
+from montleak.capture.budget import LESS_DISK, Cost, affordable, estimate, worth_storing
 from montleak.capture.campaign import Campaign
 from montleak.capture.instruments import find_backend
 from montleak.capture.rig import Rig, store_path
@@ -142,6 +143,12 @@ class Run:
             self._gate = BaselineGate(self.setup, self._fail_on, before)
         self._campaigns = [campaign for job in self._jobs.values() for campaign in job.campaigns]
 
+        folder = self.folder or folders.RUNS / "new"
+        self._stores = {store_path(folder, each): each for each in self._campaigns if self._store}
+        self._unstored_bytes = 0
+        if not ({"traces", "no_store"} & options.given.keys()) and not worth_storing(self._stores):
+            self._unstored_bytes, self._store, self._stores = room_needed(self._stores), False, {}
+
         self.settings, self._identity = self._describe()
         if earlier and self.folder:
             decisive = {**self.settings, **self._identity}
@@ -151,8 +158,6 @@ class Run:
                 del decisive["device"]  # A device file may have moved.
             decisive.pop("baseline", None)
             refuse_changes({**(earlier.settings or {}), **(earlier.identity or {})}, decisive, self.folder)
-        folder = self.folder or folders.RUNS / "new"
-        self._stores = {store_path(folder, each): each for each in self._campaigns if self._store}
         require_room(self._stores, LESS_DISK)
         if not self._resume:
             refuse_existing(*self._stores)
@@ -250,6 +255,11 @@ class Run:
         if campaign and not self._backend.board:
             share = clipped_share(Simulated(campaign), campaign.bench.profile.adc_bits)
             found += clipping_warnings(share, "Lower the gain or the noise.")
+        if self._unstored_bytes:
+            found.append(
+                f"The traces were not stored: they would take {size_text(self._unstored_bytes)}, and the "
+                f"seed gives them again. To store them, give their number: --traces {self.setup.traces}."
+            )
         if self._cluster and self.setup.preprocessing.steps:
             found.append("The workers had little to do: preprocessing reads every trace in this process.")
         if self.setup.attack.trials and not any(isinstance(each, AttackResult) for each in results.values()):

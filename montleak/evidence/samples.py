@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from montleak.analysis import TTest
+from montleak.analysis.accumulators.summed import Summed
 from montleak.capture.sources.base import Source
 from montleak.results.evidence import Fact
 from montleak.results.text import numbers_text
@@ -41,14 +41,20 @@ class SampleFaults:
         known = (0, 2**source.profile.adc_bits - 1) if source.profile else ()
         return cls(extremes or known, is_noise_free(source))
 
-    def add(self, test: TTest, tested: NDArray[np.bool_], first: int = 0) -> None:
-        """`test` holds a block of samples that starts at sample `first`."""
-        means, spreads, clipped = test.means(), np.sqrt(test.variances()), np.zeros(len(tested), bool)
+    def add(self, sums: Summed, tested: NDArray[np.bool_], first: int = 0) -> None:
+        """`sums` are of a block of samples that starts at sample `first`."""
+        if not len(tested):
+            return
+        means, variances, clipped = sums.means, sums.variances, np.zeros(len(tested), bool)
+        # Nearly always the first group's extremes show that no sample is faulty.
+        low, high, reach = means[0].min(), means[0].max(), _HALF_CLIPPED * np.sqrt(variances[0].max())
         for rail in self.rails if len(set(self.rails)) > 1 else ():
-            clipped |= (np.abs(means - rail) <= _HALF_CLIPPED * spreads).all(axis=0)
-        self.clipped += _stretches(tested & clipped, first)
-        if not self.noise_free:
-            self.dead += _stretches(tested & ~clipped & ~spreads.any(axis=0), first)
+            if low - rail <= reach and rail - high <= reach:
+                clipped |= (np.abs(means - rail) <= _HALF_CLIPPED * np.sqrt(variances)).all(axis=0)
+        if clipped.any():
+            self.clipped += _stretches(tested & clipped, first)
+        if not (self.noise_free or variances[0].min()):
+            self.dead += _stretches(tested & ~clipped & ~variances.any(axis=0), first)
 
     def fact(self, sound: str) -> Fact:
         """`sound` describes the traces, for when nothing is wrong."""

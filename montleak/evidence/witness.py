@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from montleak.analysis import TTest
+from montleak.analysis.accumulators.summed import SummedPowers
 from montleak.capture.audit import Audit
 from montleak.capture.backends.simulator import Simulator
 from montleak.capture.sources.base import Source
@@ -111,5 +112,5 @@ class Witness:
         for batch in source.batches(traces):
             block = source.read(batch)
             test.update(block.traces, np.array(batch) % 2, block.lengths)
-        faults.add(test, test.counts.sum(axis=0) == len(traces))
+        faults.add(SummedPowers(test), test.counts.sum(axis=0) == len(traces))
         return faults.fact(f"{source.count:,} traces").saying(*(screening.notes() if screening else ()))

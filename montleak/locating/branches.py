@@ -35,7 +35,7 @@ class Branch:
     kind: LeakKind
 
 
-def _numbered(*columns: Indices) -> tuple[Indices, Indices]:
+def numbered(*columns: Indices) -> tuple[Indices, Indices]:
     """Numbers the distinct rows of some columns, ascending. Gives each row's number, and each one's first."""
     key = np.zeros(len(columns[0]), np.int64)
     for column in columns:
@@ -69,8 +69,8 @@ class Decisions:
         table = found.view(np.int64)
         table = table[np.lexsort((table[:, 2], table[:, 1], table[:, 0]))]
         self._traces, self._forks, self._starts, self._stops, self._ways = table.T
-        series, firsts = _numbered(self._traces, self._forks)
-        self._rounds, self._round_firsts = _numbered(self._forks, np.arange(len(table)) - firsts[series])
+        series, firsts = numbered(self._traces, self._forks)
+        self._rounds, self._round_firsts = numbered(self._forks, np.arange(len(table)) - firsts[series])
 
     def _varies(self, values: Indices) -> NDArray[np.bool_]:
         """For each round, whether its decisions differ in `values`."""
@@ -98,7 +98,7 @@ class Decisions:
         """
         if not self.branches:
             return {}
-        cells, cell_firsts = _numbered(self._rounds, self._ways)
+        cells, cell_firsts = numbered(self._rounds, self._ways)
         rounds, own = self._rounds[cell_firsts], sides[self._traces]
         observed = np.array([np.bincount(cells[own == side], minlength=len(rounds)) for side in (0, 1)])
         totals = np.array([np.bincount(rounds, each) for each in observed])

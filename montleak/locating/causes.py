@@ -20,7 +20,7 @@ from montleak.targets.firmware.architecture import Architecture
 
 _REACH = _engine.PULSE_CYCLES + _engine.SOURCE_CYCLES
 """Cycles over which one event shows."""
-_MOST_TRACES, _MOST_SAMPLES = 1 << 13, 1 << 20
+_MOST_TRACES = 1 << 13
 _MOST_SPREAD = 1 << 25
 """Traces × the cycles over which a leak moves from trace to trace."""
 _PHRASES = {
@@ -71,17 +71,10 @@ def _phrase(source: str, instruction: str, architecture: Architecture) -> str:
 def _activity(campaign: Campaign, rows: PackedRows, cycles: Indices) -> dict[str, NDArray[np.int16]]:
     """Each source's activity up to `cycles`, which is traces × leaks: traces × leaks × the latest first."""
     profile, ago = campaign.bench.profile, (cycles[:, :, None] - np.arange(_REACH)).clip(0)
-    # Leaks that lie close together share a run.
-    order = np.argsort(cycles[0])
-    runs = np.split(order, 1 + np.flatnonzero(np.diff(cycles[0, order]) * len(rows) > _MOST_SAMPLES))
-    found = {}
-    for name in (name for name, each in profile.sources.items() if any(each) and name not in STREAM_SOURCES):
-        found[name] = np.zeros(ago.shape, np.int16)
-        for leaks in runs:
-            wanted = ago[:, leaks].reshape(len(rows), -1)
-            seen = counted_at(campaign.simulator, rows, {name: (1.0,)}, profile.bit_weights, wanted)
-            found[name][:, leaks] = seen.reshape(len(rows), -1, _REACH)
-    return found
+    names = [name for name, each in profile.sources.items() if any(each) and name not in STREAM_SOURCES]
+    choices, wanted = [{name: (1.0,)} for name in names], ago.reshape(len(rows), -1)
+    seen = counted_at(campaign.simulator, rows, choices, profile.bit_weights, wanted)
+    return {name: each.reshape(ago.shape) for name, each in zip(names, seen, strict=True)}
 
 
 def _shares(events: NDArray[np.float64], groups: NDArray[np.uint8], order: int) -> NDArray[np.float64]:

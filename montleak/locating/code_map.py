@@ -121,7 +121,7 @@ def map_samples(
     diverged = _diverged(timeline, time_base, drawn, leaks)
     grid = range(first, stop, max(1, -(-(stop - first) // _GRID)))
     on_grid = np.arange(grid.start, grid.stop, grid.step)
-    samples = np.union1d(on_grid, drawn) if grid.step > 1 else on_grid
+    samples = np.sort(np.append(on_grid, drawn[(drawn - first) % grid.step > 0]), kind="stable")
     (addresses,) = timeline.simulator.addresses_at(
         timeline.rows[:1], timeline.own_cycles(time_base.cycles_of(samples))
     )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -180,15 +179,14 @@ class GroupPaths:
             branches = self._blamed_branches(np.where(running, cycles, -1), since, apart)
 
         culprits = [Culprit(each.kind, each.address, each.cycle) for each in self._branches]
-        found = [culprits[at] if at >= 0 else None for at in branches]
+        found = [culprits[at] if at >= 0 else None for at in branches.tolist()]
         power = np.flatnonzero(branches < 0).tolist()
         profile = self._source.profile if pulsed else None
         orders = [peaks[at].order for at in power]
         ran = now[:, power], before[:, power]
         by_address = {each.address: each for each in culprits}
-        leaking = leaking_instructions(
-            timeline.simulator, profile, rows, sides, cycles[:, power], ran, orders
-        )
+        cycles = cycles if len(power) == len(peaks) else cycles[:, power]
+        leaking = leaking_instructions(timeline.simulator, profile, rows, sides, cycles, ran, orders)
         for at, (address, cycle) in zip(power, leaking, strict=True):
             found[at] = by_address.get(address) or Culprit("power", address, cycle)
-        return [replace(peak, culprit=culprit) for peak, culprit in zip(peaks, found, strict=True)]
+        return [Peak(*peak[:-1], culprit) for peak, culprit in zip(peaks, found, strict=True)]

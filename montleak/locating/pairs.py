@@ -44,16 +44,8 @@ def _origins(
         return cycles
     own = timeline.own_cycles(distinct, rows)
     # What each cycle's events add at once, one cycle later, and so on.
-    delayed = [
-        counted_at(
-            simulator,
-            rows,
-            {name: each[delay : delay + 1] for name, each in data.items()},
-            profile.bit_weights,
-            own,
-        )
-        for delay in range(spread)
-    ]
+    choices = [{name: each[delay : delay + 1] for name, each in data.items()} for delay in range(spread)]
+    delayed = counted_at(simulator, rows, choices, profile.bit_weights, own)
     weights = np.where(sides == 0, 1 / np.sum(sides == 0), -1 / np.sum(sides == 1))[:, None]
 
     def parts(sample: int, cycle: int, columns: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """Ties the peaks of a t-test to the instructions that caused them."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,7 @@ from montleak.results.checks import finite
 from montleak.results.leaks import Leak, LeakKind, Moment, Place
 
 
-@dataclass(frozen=True)
-class Culprit:
+class Culprit(NamedTuple):
     """The instruction that a peak is blamed on, and its cycle."""
 
     kind: LeakKind
@@ -23,8 +22,7 @@ class Culprit:
     cycle: int
 
 
-@dataclass(frozen=True)
-class Peak:
+class Peak(NamedTuple):
     """A sample at which |t| passes the threshold."""
 
     sample: int
@@ -60,34 +58,35 @@ def blame(
             continue
         chosen = phases == phase
         series, at = effect[peaks[chosen][0] % stride :: stride], peaks[chosen] // stride
-        added = causes(series, taps)
-        lag = lags(added, taps, at, np.sign(series[at])) * lagging[chosen]
-        cycles[chosen] -= lag
+        cycles[chosen] -= lags(series, taps, at) * lagging[chosen]
     return np.maximum(cycles, 0)
 
 
 def hidden_peaks(
     gap: NDArray[np.float64],
-    t: NDArray[np.float64],
+    height: NDArray[np.float64],
+    among: NDArray[np.intp],
     threshold: float,
     time_base: TimeBase,
     profile: Profile | None,
 ) -> NDArray[np.intp]:
-    """Samples whose own cycle leaks enough by itself, though a stronger neighbour leaves them no peak."""
+    """Those `among` whose own cycle leaks enough by itself, though a stronger neighbour leaves no peak."""
     if profile is None or not isinstance(time_base, Sampling) or time_base.rate.denominator > 1:
         return np.arange(0)
     stride = int(time_base.rate)
     phases = time_base.phases_of(np.arange(stride))
     first = int(np.argmin(phases))
-    taps = profile.taps(int(phases[first]), time_base.samples_per_cycle)
-    gap, height = gap[first::stride], np.minimum(np.abs(t[first::stride]), 1e300)
-    if not (taps[0] and len(gap)):
+    taps, among = (
+        profile.taps(int(phases[first]), time_base.samples_per_cycle),
+        among[among % stride == first],
+    )
+    if not (taps[0] and len(among)):
         return np.arange(0)
-    own = causes(gap, taps) * taps[0] * np.sign(gap)
+    own = causes(gap[first::stride], taps, among // stride) * taps[0] * np.sign(gap[among])
+    size = np.abs(gap[among])
     # Under one ADC step, or a third of the sample, it may be rounding or a pulse that is a little off.
-    strong = own > np.maximum(1, np.abs(gap) / 3)
-    share = np.divide(own, np.abs(gap), out=np.zeros(len(gap)), where=strong).clip(max=1)
-    return first + stride * np.flatnonzero(share * height > threshold)
+    share = np.divide(own, size, out=np.zeros(len(size)), where=own > np.maximum(1, size / 3)).clip(max=1)
+    return np.compress(share * np.minimum(height[among], 1e300) > threshold, among)
 
 
 def moment(timeline: Timeline, time_base: TimeBase | None, address: int, cycle: int) -> Moment:
@@ -110,7 +109,7 @@ def leaks_of(peaks: Sequence[Peak], timeline: Timeline | None, time_base: TimeBa
     peaks = sorted(peaks, key=lambda peak: (-abs(peak.t), peak.sample))
     blamed: dict[tuple[LeakKind, int | None, int | None], list[tuple[Peak, int]]] = {}
     for peak in peaks:
-        kind, address, cycle = astuple(peak.culprit or Culprit("power", None, peak.cycle))
+        kind, address, cycle = peak.culprit or Culprit("power", None, peak.cycle)
         blamed.setdefault((kind, address, peak.sample if address is None else None), []).append((peak, cycle))
     return [
         Leak(

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from montleak.capture.backends.activity import counted_at
+from montleak.capture.backends.long_runs import LONG_CYCLES
 from montleak.capture.backends.simulator import Simulator
 from montleak.capture.time_base import Indices
 from montleak.capture.window import PackedRows
 from montleak.leakage_models.profile import STREAM_SOURCES, Profile
+from montleak.locating.branches import numbered
 
 _BUDGET_CYCLES, _FEWEST_TRACES = 1 << 26, 32
-_ENOUGH_ON_ONE_PATH = 1024
+_ENOUGH_ON_ONE_PATH, _MOST_EXAMINED = 1024, 1024
 
 Addresses = np.ma.MaskedArray[Any, np.dtype[np.uint32]]
 """Traces × peaks, masked where a trace has no such cycle. One row stands for all if they take one path."""
@@ -31,7 +33,7 @@ def _activity(
     data = {name: each for name, each in profile.sources.items() if name not in STREAM_SOURCES}
     early = {name: each[:1] for name, each in data.items()}
     late = {name: (0.0, *each[1:]) for name, each in data.items()}
-    return [counted_at(simulator, rows, sources, profile.bit_weights, cycles) for sources in (early, late)]
+    return counted_at(simulator, rows, (early, late), profile.bit_weights, cycles.clip(0))
 
 
 def _gaps(values: NDArray[np.int16], kinds: Indices, sides: NDArray[np.uint8], order: int) -> NDArray[Any]:
@@ -45,17 +47,34 @@ def _gaps(values: NDArray[np.int16], kinds: Indices, sides: NDArray[np.uint8], o
 
 
 def _late_on_one_path(
-    activity: list[NDArray[np.int16]], sides: NDArray[np.uint8], orders: Sequence[int]
+    activity: list[NDArray[np.int16]], sides: NDArray[np.uint8], orders: Indices
 ) -> NDArray[np.bool_]:
     """Which peaks the earlier instruction explains better. This is `_gaps` for one kind, on all at once."""
     gaps = np.zeros((2, len(orders)))
-    for order in set(orders) if 0 < sides.sum() < len(sides) else ():
+    for order in set(orders.tolist()) if 0 < sides.sum() < len(sides) else ():
         peaks = np.equal(orders, order)
         for ago, values in enumerate(activity):
             groups = (values[sides == side][:, peaks] for side in (0, 1))
             first, second = (each if order == 1 else (each - each.mean(axis=0)) ** order for each in groups)
             gaps[ago, peaks] = np.abs(first.mean(axis=0) - second.mean(axis=0))
     return np.asarray(gaps[1] > gaps[0])
+
+
+def _stand_ins(cycles: Indices, addresses: list[Indices], orders: Sequence[int]) -> Indices:
+    """For each peak on one path, the peak that is examined for it.
+
+    That is itself, unless a long routine has many. The first few at each pair of instructions are then
+    examined, and the very first stands for the rest.
+    """
+    peaks = np.arange(len(orders))
+    if cycles.max() <= LONG_CYCLES:
+        return peaks
+    kinds, firsts = numbered(*addresses, np.array(orders))
+    by_kind, ranks = np.argsort(kinds, kind="stable"), np.empty_like(peaks)
+    ranks[by_kind] = peaks - np.searchsorted(kinds[by_kind], kinds[by_kind])
+    stand_ins, examined = firsts[kinds], np.argsort(ranks, kind="stable")[:_MOST_EXAMINED]
+    stand_ins[examined] = examined
+    return stand_ins
 
 
 def leaking_instructions(
@@ -72,19 +91,22 @@ def leaking_instructions(
     `cycles` is traces × peaks, and `ran` has the instructions in those cycles and in the ones before. Without
     a profile, the instruction is the one that most traces run.
     """
-    count, activity = len(rows), []
-    lagging = profile and any(any(each[1:]) for each in profile.sources.values())
-    if profile and orders and (lagging or len(ran[0]) > 1):
-        count = max(_FEWEST_TRACES, _BUDGET_CYCLES // (int(cycles.max()) + 1))
-        count = count if len(ran[0]) > 1 else min(count, _ENOUGH_ON_ONE_PATH)
-        activity = _activity(simulator, profile, rows[:count], cycles[:count].clip(0))
-    sides, found = sides[:count], list[tuple[int | None, int]]()
+    if not orders:
+        return []
+    count = max(_FEWEST_TRACES, _BUDGET_CYCLES // (int(cycles.max()) + 1))
     running, addresses = ~np.ma.getmaskarray(ran[0]), [each.data for each in ran]
     if len(running) == 1:
-        late = _late_on_one_path(activity, sides, orders) & running[0]
+        late, count = np.zeros(len(orders), bool), min(count, _ENOUGH_ON_ONE_PATH)
+        if profile and any(any(each[1:]) for each in profile.sources.values()):
+            stand_ins = _stand_ins(cycles[0], [each[0] for each in addresses], orders)
+            examined, places = np.unique(stand_ins, return_inverse=True)
+            activity = _activity(simulator, profile, rows[:count], cycles[:count, examined])
+            late = _late_on_one_path(activity, sides[:count], np.take(orders, examined))[places] & running[0]
         blamed, when = np.where(late, addresses[1][0], addresses[0][0]), (cycles[0] - late).clip(0)
         peaks = zip(running[0].tolist(), blamed.tolist(), when.tolist(), strict=True)
         return [(address if runs else None, cycle) for runs, address, cycle in peaks]
+    activity = _activity(simulator, profile, rows[:count], cycles[:count]) if profile else []
+    found = list[tuple[int | None, int]]()
     for peak, order in enumerate(orders):
         traces = np.flatnonzero(running[:, peak])
         if not len(traces):

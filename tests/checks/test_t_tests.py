@@ -16,7 +16,7 @@ from montleak.capture.plans import FixedVersusRandom, Random
 from montleak.capture.sources.base import Groups
 from montleak.capture.sources.simulated import Simulated
 from montleak.checks.base import Criteria
-from montleak.checks.ttest import scan
+from montleak.checks.ttest import sums
 from montleak.checks.ttest.verdict import judge_groups
 from montleak.evidence.rule import earn
 from montleak.leakage_models.profile import parse_profile
@@ -113,7 +113,7 @@ def test_blocks_of_samples_give_the_same_verdict(monkeypatch):
     traces, groups = noise(np.random.default_rng(6), 400, 1000)
     traces[groups == 1, 10::300] += 40
     whole = judge(traces, groups, order=2)
-    monkeypatch.setattr(scan, "BLOCK_SAMPLES", 128)
+    monkeypatch.setattr(sums, "BLOCK_SAMPLES", 128)
     assert judge(traces, groups, order=2) == whole and len(whole["leaks"]) == 4
 
 

@@ -28,6 +28,7 @@ pub use wires::Latches;
 use wires::{Bus, When, Wires};
 
 /// Room for the values within one instruction.
+#[derive(Clone)]
 pub struct Scratch {
     /// The second operand, and the APSR with the shifter's carry.
     operand: Row,

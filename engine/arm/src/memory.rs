@@ -45,6 +45,7 @@ impl Word<'_> {
 const UNWRITTEN: u32 = u32::MAX;
 
 /// Its methods take any address within a word.
+#[derive(Clone)]
 pub struct Memory {
     device: Arc<Device>,
     start: Arc<Contents>,

@@ -91,6 +91,7 @@ impl std::ops::IndexMut<Register> for Registers {
     }
 }
 
+#[derive(Clone)]
 pub struct State {
     pub registers: Registers,
     pub memory: Memory,

@@ -5,14 +5,17 @@
 //!
 //! [`core`] runs any [`core::Architecture`], [`power`] turns a run into samples, and [`avr`] is one
 //! architecture. Each imports only from those before it, which `tests/layers.rs` checks.
-//! [`simulator`] and [`board`] offer all of it without naming the architecture.
+//! [`simulator`] and [`board`] offer all of it without naming the architecture. [`sweep`] and
+//! [`glimpses`] record long routines without running any cycle more often than they must.
 
 pub mod avr;
 pub mod board;
 pub mod core;
+pub mod glimpses;
 pub mod montgomery;
 pub mod power;
 pub mod simulator;
+pub mod sweep;
 
 /// Rises with every change to what a seed gives (inputs, timing or samples), so that a run is never
 /// resumed by an engine that would finish it differently. A test holds the digest of a recording.

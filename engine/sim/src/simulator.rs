@@ -3,11 +3,13 @@
 use crate::core::Routine;
 use crate::core::batch::{Batch, Results, Runner};
 use crate::core::fault::Fault;
-use crate::core::path;
+use crate::core::path::{self, Path};
 use crate::core::paths::{self, Decision, FlowGraph, Fork};
+use crate::glimpses::{self, Glimpses};
 use crate::power::batch::{self, Stream};
 use crate::power::recording::Measurement;
 use crate::power::weights::{Description, Leakage, Tables, Weights};
+use crate::sweep::{self, Paused};
 use montleak_stats::PowerSums;
 use std::any::Any;
 use std::ops::Range;
@@ -28,7 +30,7 @@ impl<A: Leakage + Send> AnyStream for Stream<A> {
 }
 
 /// A [`Runner`] of any architecture. Each method is the function of that name in [`path`],
-/// [`paths`] or [`batch`], or the method of the runner or its program.
+/// [`paths`], [`batch`], [`sweep`] or [`glimpses`], or the method of the runner or its program.
 pub trait Simulator: Any + Send + Sync {
     fn routine(&self) -> Routine;
     fn sources(&self) -> &'static [&'static str];
@@ -37,6 +39,7 @@ pub trait Simulator: Any + Send + Sync {
     fn tables(&self, weights: &Weights) -> Tables;
 
     fn run(&self, batch: Batch) -> Done<Results>;
+    fn run_with_paths(&self, batch: Batch) -> Done<(Results, Vec<u64>)>;
     fn record(&self, batch: Batch, how: &Measurement, traces: &mut [i16]) -> Done<Results>;
     fn accumulate(
         &self,
@@ -46,7 +49,10 @@ pub trait Simulator: Any + Send + Sync {
         sums: &mut PowerSums,
     ) -> Done<Results>;
     fn stream(self: Arc<Self>, batch: Batch, how: &Measurement) -> Box<dyn AnyStream>;
+    fn pause(self: Arc<Self>, batch: Batch, part: Range<usize>, how: &Measurement) -> Paused;
+    fn glimpses(&self, batch: Batch, wanted: &Glimpses, found: &mut [i16]) -> Done<()>;
 
+    fn path(&self, row: &[u8], cancel: &AtomicBool) -> Done<Path>;
     fn addresses(&self, row: &[u8], cycles: Range<u64>, cancel: &AtomicBool) -> Done<Vec<u32>>;
     fn first_divergence(&self, batch: Batch) -> Done<Option<(u64, u32)>>;
     fn visits(
@@ -99,6 +105,10 @@ impl<A: Leakage + Send + 'static> Simulator for Runner<A> {
         Runner::run(self, batch)
     }
 
+    fn run_with_paths(&self, batch: Batch) -> Done<(Results, Vec<u64>)> {
+        paths::run_with_paths(self, batch)
+    }
+
     fn record(&self, batch: Batch, how: &Measurement, traces: &mut [i16]) -> Done<Results> {
         batch::record(self, batch, how, traces)
     }
@@ -115,6 +125,18 @@ impl<A: Leakage + Send + 'static> Simulator for Runner<A> {
 
     fn stream(self: Arc<Self>, batch: Batch, how: &Measurement) -> Box<dyn AnyStream> {
         Box::new(Stream::new(self, batch, how))
+    }
+
+    fn pause(self: Arc<Self>, batch: Batch, part: Range<usize>, how: &Measurement) -> Paused {
+        sweep::pause(self, batch, part, how)
+    }
+
+    fn glimpses(&self, batch: Batch, wanted: &Glimpses, found: &mut [i16]) -> Done<()> {
+        glimpses::glimpses(self, batch, wanted, found)
+    }
+
+    fn path(&self, row: &[u8], cancel: &AtomicBool) -> Done<Path> {
+        Path::of(&self.program, row, cancel)
     }
 
     fn addresses(&self, row: &[u8], cycles: Range<u64>, cancel: &AtomicBool) -> Done<Vec<u32>> {

@@ -15,6 +15,7 @@ mod numbers;
 mod paths;
 mod program;
 mod scope;
+mod sweep;
 mod taint;
 
 pyo3::create_exception!(
@@ -60,7 +61,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<board::Board>()?;
     module.add_class::<board::Pulse>()?;
     module.add_class::<program::Program>()?;
+    module.add_class::<paths::Path>()?;
     module.add_class::<paths::Paths>()?;
+    module.add_class::<sweep::Sweep>()?;
     module.add_class::<program::Stream>()?;
     module.add_class::<scope::Scope>()?;
     module.add_class::<taint::TaintReport>()?;

@@ -1,17 +1,40 @@
-//! The paths of a batch of traces.
+//! The path of one trace, and the paths of a batch.
 
 use super::program::{Program, native};
+use super::scope::Scope;
 use crate::require;
 use montleak_sim::core::batch::Batch;
 use montleak_sim::core::fault::Fault;
+use montleak_sim::core::path;
 use montleak_sim::core::paths::Fork;
+use montleak_sim::glimpses::Glimpses;
 use montleak_sim::simulator::Simulator;
-use numpy::PyUntypedArrayMethods;
 use numpy::{IntoPyArray, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray2, PyReadonlyArray3};
+use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 /// Edges, calls, returns and forks.
 type FlowGraph = (Vec<(u32, u32)>, Vec<u32>, Vec<u32>, Vec<u32>);
+
+#[pyclass(frozen)]
+pub struct Path(path::Path);
+
+#[pymethods]
+impl Path {
+    #[new]
+    fn new(py: Python, program: &Program, row: &[u8]) -> PyResult<Self> {
+        let row = program.row(row)?;
+        native(py, |cancel| program.0.path(row, cancel)).map(Self)
+    }
+
+    fn addresses_at<'py>(
+        &self,
+        cycles: PyReadonlyArray1<'py, u64>,
+    ) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        let found = cycles.as_slice()?.iter().map(|&at| self.0.address_at(at));
+        Ok(Vec::from_iter(found).into_pyarray(cycles.py()))
+    }
+}
 
 #[pyclass(frozen)]
 pub struct Paths {
@@ -84,6 +107,34 @@ impl Paths {
         )?;
         let cycles = cycles.as_slice()?;
         let found = self.follow(py, |simulator, batch| simulator.addresses_at(batch, cycles))?;
+        found.into_pyarray(py).reshape(shape)
+    }
+
+    /// Traces × scopes × cycles.
+    fn glimpses<'py>(
+        &self,
+        py: Python<'py>,
+        scopes: Vec<PyRef<Scope>>,
+        cycles: PyReadonlyArray2<u64>,
+        lead_in: u64,
+    ) -> PyResult<Bound<'py, PyArray3<i16>>> {
+        let (rows, width) = (cycles.shape()[0], cycles.shape()[1]);
+        require(
+            cycles.is_c_contiguous() && (rows == 1 || rows == self.traces),
+            "each trace needs a row of cycles",
+        )?;
+        let shape = [self.traces, scopes.len(), width];
+        let scopes = scopes.iter().map(|scope| scope.of(self.program.get()));
+        let wanted = Glimpses {
+            scopes: scopes.collect::<PyResult<_>>()?,
+            cycles: cycles.as_slice()?,
+            width,
+            lead_in,
+        };
+        let mut found = vec![0; shape.iter().product()];
+        self.follow(py, |simulator, batch| {
+            simulator.glimpses(batch, &wanted, &mut found)
+        })?;
         found.into_pyarray(py).reshape(shape)
     }
 

@@ -132,7 +132,7 @@ impl Program {
         Ok((inputs.as_slice()?, inputs.shape()[0]))
     }
 
-    fn row<'a>(&self, row: &'a [u8]) -> PyResult<&'a [u8]> {
+    pub fn row<'a>(&self, row: &'a [u8]) -> PyResult<&'a [u8]> {
         require(
             row.len() == self.0.routine().input_bytes,
             "the input has a wrong length",
@@ -269,6 +269,20 @@ impl Program {
         threads: usize,
     ) -> PyResult<Outcome<'py>> {
         self.batch(&inputs, threads, |batch| self.0.run(batch))
+    }
+
+    fn run_with_paths<'py>(
+        &self,
+        inputs: PyReadonlyArray2<'py, u8>,
+        threads: usize,
+    ) -> PyResult<(Outcome<'py>, Bound<'py, PyArray1<u64>>)> {
+        let mut paths = Vec::new();
+        let outcome = self.batch(&inputs, threads, |batch| {
+            let results;
+            (results, paths) = self.0.run_with_paths(batch)?;
+            Ok(results)
+        })?;
+        Ok((outcome, paths.into_pyarray(inputs.py())))
     }
 
     fn record<'py>(

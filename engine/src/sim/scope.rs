@@ -18,15 +18,22 @@ pub struct Scope {
 /// The scope, the window as (offset, step, samples), the noise key and the first trace's number.
 pub type How<'py> = (PyRef<'py, Scope>, [u64; 3], [u64; 2], u64);
 
+impl Scope {
+    /// The engine's scope, if it was laid out for that program.
+    pub fn of(&self, program: &Program) -> PyResult<Arc<recording::Scope>> {
+        require(
+            std::ptr::eq(self.program.get(), program),
+            "the scope is for another program",
+        )?;
+        Ok(self.scope.clone())
+    }
+}
+
 /// Checks a `How` against the program that it is used with.
 pub fn measurement(
     program: &Program,
     (scope, [offset, step, samples], noise_key, first_trace): &How,
 ) -> PyResult<Measurement> {
-    require(
-        std::ptr::eq(scope.program.get(), program),
-        "the scope is for another program",
-    )?;
     require(
         (1..1 << 32).contains(step) && *offset < 1 << 56,
         "the window is out of range",
@@ -37,7 +44,7 @@ pub fn measurement(
         samples: *samples,
     };
     Ok(Measurement {
-        scope: scope.scope.clone(),
+        scope: scope.of(program)?,
         window,
         noise_key: *noise_key,
         first_trace: *first_trace,

@@ -1,13 +1,15 @@
 //! Streaming statistics over power traces.
 //!
-//! A t-test uses [`PowerSums`] for integers and [`central_sums`] for floats. SNR uses
-//! [`class_sums`] and CPA uses [`pearson`], both in the layout of [`blocks`].
+//! A t-test uses [`PowerSums`] for integers and [`central_sums`] for floats, or [`code_sums`] for
+//! long simulated traces. SNR uses [`class_sums`] and CPA uses [`pearson`], both in the layout of
+//! [`blocks`].
 //!
 //! Every kernel gives the same bits on every SIMD path and with any number of threads.
 
 mod batch;
 pub mod blocks;
 pub mod class_sums;
+pub mod code_sums;
 mod float_sums;
 mod matrix;
 pub mod pearson;

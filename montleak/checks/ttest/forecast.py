@@ -1,19 +1,22 @@
 """Predicts how many traces a t-test's leaks need, by running the same campaign without noise."""
 
-import copy
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from montleak.analysis import TTest
+from montleak._progress import no_progress
 from montleak.analysis.accumulators.detectability import effects, traces_to_detect
+from montleak.analysis.accumulators.summed import Summed
 from montleak.analysis.signal.peaks import local_peaks
 from montleak.capture.campaign import Campaign
 from montleak.capture.sources.base import Groups
 from montleak.capture.sources.simulated import Simulated
 from montleak.checks.base import MIN_CLASS, Criteria
-from montleak.checks.ttest.scan import BLOCK_SAMPLES, t_values
+from montleak.checks.ttest.scan import t_values
+from montleak.checks.ttest.sums import BLOCK_SAMPLES, BlockSums
 from montleak.results.checks import TTestResult
 
 _ADC_BITS = 12
@@ -24,6 +27,12 @@ _FEWEST, _MOST, _CLEAR_T = 256, 1 << 16, 20.0
 def enough_traces(part: range, t: float) -> range:
     """The first traces of `part`: enough to show clearly a leak that reached `t` in all of them."""
     return part[: min(_MOST, max(_FEWEST, int(len(part) * (_CLEAR_T / max(abs(t), 1)) ** 2)))]
+
+
+def _consecutive(parts: list[range]) -> list[list[range]]:
+    """The parts in runs that have no gap."""
+    whole = all(one.stop == other.start for one, other in pairwise(parts))
+    return [parts] if whole else [[each] for each in parts]
 
 
 @dataclass(frozen=True)
@@ -54,15 +63,12 @@ class Forecast:
         zoom = 2 ** (_ADC_BITS - profile.adc_bits)
         finer = replace(profile, slope=zoom * profile.slope, rest=zoom * profile.rest, adc_bits=_ADC_BITS)
         quiet = Simulated(campaign, replace(finer, noise=0.0))
-        tests = [TTest(criteria.order, threads=criteria.threads) for _ in parts]
-        for test, part in zip(tests, parts, strict=True):
-            for _ in quiet.feed(test, part, samples, groups.names, groups.split):
-                pass
-        shares = [len(parts)] * len(parts)
+        tests, shares = list[Summed](), [len(parts)] * len(parts)
+        silent = replace(criteria, progress=no_progress)
+        for traces in _consecutive(parts):
+            BlockSums(quiet, traces, samples, groups, silent).each("", lambda _, __, sums: tests.append(sums))
         if len(parts) > 1:
-            tests, shares = [*tests, copy.deepcopy(tests[0])], [*shares, 1]
-            for test in tests[1:-1]:
-                tests[-1].merge(test)
+            tests, shares = [*tests, reduce(lambda one, other: one.plus(other), tests)], [*shares, 1]
 
         sampling, self._prospects = campaign.sampling.part(samples), []
         per_cycle = sampling.samples_per_cycle
@@ -70,8 +76,9 @@ class Forecast:
         for test, share in zip(tests, shares, strict=True):
             t = np.abs(t_values(test)[0])
             if t.any():
-                phases = sampling.phases_of(np.arange(t.shape[1]))
-                sizes = effects(test, abs(finer.slope) * profile.noise * gains[phases], 2**_ADC_BITS - 1)
+                every = np.arange(t.shape[1])
+                noise = abs(finer.slope) * profile.noise * gains[sampling.phases_of(every)]
+                sizes = effects(test.at(every), noise, 2**_ADC_BITS - 1)
                 real = np.zeros(t.shape, bool)
                 for order, curve in enumerate(np.where(t > result.threshold, sizes, 0)):
                     real[order, local_peaks(curve, 0.0)] = True

@@ -10,7 +10,7 @@ from montleak.analysis.accumulators.significance import CLASSIC_THRESHOLD, small
 from montleak.capture.sources.base import ALL, Groups, Source
 from montleak.checks.base import MIN_CLASS, Criteria
 from montleak.checks.ttest.placing import place_findings
-from montleak.checks.ttest.scan import Scan, scan_source
+from montleak.checks.ttest.scan import Scan, scan_parts
 from montleak.results.checks import Span, TTestResult, Verdict, finite
 from montleak.results.evidence import Fact
 from montleak.results.figures import Figure, Finding, Series
@@ -93,7 +93,8 @@ def judge_groups(
     source: Source, groups: Groups, criteria: Criteria, samples: slice = ALL, extremes: tuple[float, ...] = ()
 ) -> Finding[TTestResult]:
     """Do the two groups' traces differ?"""
-    return judge_scan(scan_source(source, groups, criteria, samples, extremes), source, groups, criteria)
+    (scan,) = scan_parts(source, [range(source.count)], groups, criteria, samples, extremes)
+    return judge_scan(scan, source, groups, criteria)
 
 
 def judge_scan(scan: Scan, source: Source, groups: Groups, criteria: Criteria) -> Finding[TTestResult]:

@@ -46,6 +46,7 @@ impl Bus {
 }
 
 /// The value on each bus, which is zero when a trace starts.
+#[derive(Clone)]
 pub struct Latches {
     buses: [Row; BUSES],
     zero: Row,

@@ -41,6 +41,10 @@ impl Architecture for Program {
         State::new(&self.start)
     }
 
+    fn copy_state(from: &State, to: &mut State) {
+        to.copy_from(from);
+    }
+
     fn begin(&self, state: &mut State, rows: &[u8], lanes: usize) {
         state.reset(&self.start);
         let width = self.call.inputs.len();

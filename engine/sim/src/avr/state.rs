@@ -46,6 +46,7 @@ impl Snapshot {
     }
 }
 
+#[derive(Clone)]
 pub struct State {
     pub registers: [Bytes; 32],
     pub sreg: Bytes,
@@ -72,6 +73,14 @@ impl State {
         self.registers = start.registers.map(Bytes::splat);
         self.sreg = Bytes::splat(start.sreg);
         self.data.reset(&start.data);
+    }
+
+    /// Becomes equal to a state that was made from the same snapshot.
+    pub fn copy_from(&mut self, other: &Self) {
+        (self.registers, self.sreg) = (other.registers, other.sreg);
+        self.data.copy_from(&other.data);
+        self.boards.clone_from(&other.boards);
+        self.eeprom_changes.clone_from(&other.eeprom_changes);
     }
 
     pub fn snapshot(&self, lane: usize, sp: u32) -> Snapshot {

@@ -113,7 +113,7 @@ pub enum Stage {
 }
 
 /// The peripherals of every lane, and the stage that they are in.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Boards<H> {
     pub stage: Stage,
     pub lanes: Vec<Peripherals<H>>,

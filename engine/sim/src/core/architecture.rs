@@ -17,7 +17,7 @@ pub trait Architecture: Sized + Sync {
     type Instruction;
     /// The registers, memory and peripherals of all lanes. A [`Group`] holds the program counter
     /// and the stack pointer.
-    type State: Send + Sync;
+    type State: Clone + Send + Sync;
 
     /// The bytes of code in one step of the program counter.
     const PC_BYTES: u32;
@@ -53,6 +53,11 @@ pub trait Architecture: Sized + Sync {
     fn routine(&self) -> Routine;
 
     fn new_state(&self) -> Self::State;
+
+    /// Makes one of this program's states equal to another.
+    fn copy_state(from: &Self::State, to: &mut Self::State) {
+        to.clone_from(from);
+    }
 
     /// Resets the state, and gives each of the first `lanes` lanes its row of input.
     fn begin(&self, state: &mut Self::State, rows: &[u8], lanes: usize);

@@ -83,6 +83,13 @@ impl<A: Architecture> Machine<A> {
         self.latest_fork = None;
     }
 
+    /// Goes on from where another machine of the same program stands.
+    pub fn copy_from(&mut self, other: &Self) {
+        A::copy_state(&other.state, &mut self.state);
+        self.schedule.clone_from(&other.schedule);
+        (self.lanes, self.latest_fork) = (other.lanes, other.latest_fork);
+    }
+
     /// Each lane's cycle count, or `u64::MAX` if it has not returned yet.
     pub fn cycles(&self) -> &[u64] {
         &self.schedule.cycles[..self.lanes]

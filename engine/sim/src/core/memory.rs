@@ -5,6 +5,7 @@ use super::lanes::Bytes;
 /// Addresses that share one dirty flag.
 const BLOCK: usize = 8;
 
+#[derive(Clone)]
 pub struct Memory {
     bytes: Vec<Bytes>,
     dirty: Vec<bool>,
@@ -27,6 +28,16 @@ impl Memory {
                 for (to, &byte) in block.iter_mut().zip(bytes) {
                     *to = Bytes::splat(byte);
                 }
+            }
+        }
+    }
+
+    /// Becomes equal to a memory with the same `start`, touching only what either has written.
+    pub fn copy_from(&mut self, other: &Self) {
+        let blocks = self.bytes.chunks_mut(BLOCK).zip(other.bytes.chunks(BLOCK));
+        for ((to, from), (ours, &theirs)) in blocks.zip(self.dirty.iter_mut().zip(&other.dirty)) {
+            if std::mem::replace(ours, theirs) || theirs {
+                to.copy_from_slice(from);
             }
         }
     }

@@ -3,7 +3,9 @@
 use super::Architecture;
 use super::fault::Fault;
 use super::machine::{Machine, Step};
+use super::paths::NO_ADDRESS;
 use montleak_simd::LANES;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
@@ -36,6 +38,69 @@ pub fn addresses(
     })?;
     found.resize(length(total.unwrap_or(u64::MAX)), current);
     Ok(found)
+}
+
+/// The whole path of one trace, in little memory. It is cut at each jump backwards, and a piece
+/// that runs again and again, as a loop's body does, is kept once.
+#[derive(Default)]
+pub struct Path {
+    /// The byte address in each cycle of a piece.
+    pieces: Vec<Vec<u32>>,
+    /// From each of these cycles on, a piece repeats.
+    starts: Vec<(u64, usize)>,
+    cycles: u64,
+}
+
+impl Path {
+    /// How many pieces with the same first address and length a new one is compared with.
+    const COMPARED: usize = 8;
+
+    pub fn of(program: &impl Architecture, row: &[u8], cancel: &AtomicBool) -> Result<Self, Fault> {
+        let (mut path, mut alike) = (Self::default(), HashMap::new());
+        let (mut piece, mut current) = (Vec::new(), 0);
+        let total = follow(program, row, cancel, |step| {
+            piece.resize((step.group.clock - path.cycles) as usize, current);
+            if step.address() <= current {
+                path.push(&mut piece, &mut alike);
+            }
+            current = step.address();
+            true
+        })?;
+        piece.resize(
+            total.map_or(0, |total| total - path.cycles) as usize,
+            current,
+        );
+        path.push(&mut piece, &mut alike);
+        Ok(path)
+    }
+
+    /// Moves a piece to the end of the path. `alike` has the pieces by first address and length.
+    fn push(&mut self, piece: &mut Vec<u32>, alike: &mut HashMap<(u32, usize), Vec<usize>>) {
+        let repeats = |&(_, last): &(u64, usize)| self.pieces[last] == *piece;
+        if !piece.is_empty() && !self.starts.last().is_some_and(repeats) {
+            let alike = alike.entry((piece[0], piece.len())).or_default();
+            let mut latest = alike.iter().copied().rev().take(Self::COMPARED);
+            let known = latest.find(|&number| self.pieces[number] == *piece);
+            let number = known.unwrap_or_else(|| {
+                alike.push(self.pieces.len());
+                self.pieces.push(piece.clone());
+                self.pieces.len() - 1
+            });
+            self.starts.push((self.cycles, number));
+        }
+        self.cycles += piece.len() as u64;
+        piece.clear();
+    }
+
+    /// The byte address of the instruction in a cycle, or `NO_ADDRESS` past the trace's end.
+    pub fn address_at(&self, cycle: u64) -> u32 {
+        if cycle >= self.cycles {
+            return NO_ADDRESS;
+        }
+        let (start, number) = self.starts[self.starts.partition_point(|each| each.0 <= cycle) - 1];
+        let piece = &self.pieces[number];
+        piece[(cycle - start) as usize % piece.len()]
+    }
 }
 
 /// The earliest instruction after which some trace leaves the path or the timing of the first

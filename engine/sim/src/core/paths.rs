@@ -3,7 +3,7 @@
 //! An instruction on which lanes disagree is observed twice: with the whole group, and again with
 //! the lanes that run it. A lane's cycle is the same both times, which tells the repeat.
 
-use super::batch::{Batch, Runner, share};
+use super::batch::{Batch, Results, Runner, share};
 use super::fault::Fault;
 use super::lanes::{Mask, each};
 use super::machine::Machine;
@@ -31,6 +31,30 @@ fn each_part<A: Architecture, T: Send>(
     let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.sort_by_key(|(first, _)| *first);
     Ok(found.into_iter().map(|(_, found)| found))
+}
+
+/// Runs a batch, and gives each trace a hash of its path and timing. That is 0 unless all lanes of
+/// its machine have the same.
+pub fn run_with_paths<A: Architecture>(
+    runner: &Runner<A>,
+    batch: Batch,
+) -> Result<(Results, Vec<u64>), Fault> {
+    let mut paths = vec![0; batch.traces];
+    let follow = |machine: &mut Machine<A>, _, paths: &mut [u64], _: &mut ()| {
+        let mut hash = 0u64;
+        machine.watch(&runner.program, batch.cancel, &mut |step| {
+            let more = step.group.clock << 32 | u64::from(step.group.pc);
+            hash = (hash.rotate_left(29) ^ more).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            step.latest_fork.is_none()
+        })?;
+        let cycles = machine.cycles()[0];
+        if cycles != u64::MAX && machine.cycles().iter().all(|&other| other == cycles) {
+            paths.fill(hash ^ cycles);
+        }
+        Ok(())
+    };
+    let (results, _) = runner.run_with(batch, paths.chunks_mut(LANES), || (), follow)?;
+    Ok((results, paths))
 }
 
 /// For each trace, the cycles from an arrival at `address` until that function returns. `wanted`

@@ -49,6 +49,7 @@ impl Group {
 }
 
 /// The groups that wait for a turn, and each lane's own clock.
+#[derive(Clone)]
 pub struct Schedule {
     /// By falling rank, so the next to run is at the end.
     waiting: Vec<Group>,
