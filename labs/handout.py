@@ -1,60 +1,116 @@
-"""Writes handouts: the folder with a lab's notebook and challenge, for one student or a whole class."""
+"""Handouts: the folder with a lab's notebook and traces, for one student or a whole class."""
 
+import json
 import re
 import secrets as system_random
 import unicodedata
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
+from montleak._json import parse_json
 from montleak._outputs import staged_folder
 from montleak._progress import Progress
-from montleak.labs import repair
-from montleak.labs.course import Bench, Lesson
-from montleak.labs.notebook import lesson_file, notebook
+from montleak._text import read_text
+from montleak.errors import InputError
+from montleak.labs.answers import FORM, seal_key
+from montleak.labs.challenges.assembly import starting_files
+from montleak.labs.course import LESSONS
+from montleak.labs.notebook import notebook
+from montleak.labs.repair import Assignment
 from montleak.labs.roster import Student, write_table
 from montleak.labs.secrets import Secrets
-from montleak.results.runs import FORMAT_VERSION
-from montleak.results.serialise import to_json
+from montleak.labs.tasks import CHALLENGE, HARDER, Bench, Lesson
 
-HANDOUT, CHALLENGE, OWN_KEY = "handout.json", "challenge.npz", ".key"
+HANDOUT, OWN_KEY = "handout.json", ".key"
 
 
-def lab_secrets(student: Secrets, lesson: Lesson) -> Secrets:
-    return student.under(f"lab {lesson.number}")
+@dataclass(frozen=True)
+class Handout:
+    """handout.json. All of it is public to its student."""
+
+    format_version: Literal[1, 2]
+    lab: int
+    student: str
+    """The token by which an answer names this handout."""
+    backend: str
+    simulated: bool = True
+    parts: dict[str, str] = field(default_factory=lambda: {CHALLENGE: ""})
+    """The name of each part's task."""
+    routines: dict[str, Assignment] = field(default_factory=dict)
+    """What each part asks for, where the answers are code."""
+    seal_key: str = ""
+
+
+def read_handout(path: Path) -> tuple[Handout, dict[str, Any]]:
+    """The checked content, and the same as it stands in the file."""
+    plain = parse_json(read_text(path), path)
+    try:
+        handout = msgspec.convert(plain, Handout)
+        if handout.lab not in LESSONS:
+            raise InputError(f"There is no lab {handout.lab}")
+        lesson = LESSONS[handout.lab]
+        if handout.format_version == 1 and not lesson.challenge.traces:
+            routine = msgspec.convert({"name": "reduce", "size": plain.get("size")}, Assignment)
+            handout = replace(handout, routines={CHALLENGE: routine})
+        for part, name in handout.parts.items():
+            task = lesson.task(part, name)
+            if not (task.traces or part in handout.routines):
+                raise InputError(f"The {part} has no routine")
+    except (msgspec.ValidationError, UnicodeError, InputError) as error:
+        raise InputError(f"{path} is damaged, or is from a later montleak. {error}.") from error
+    return handout, plain
 
 
 def student_secrets(course: Secrets, student: Student) -> Secrets:
     return course.under(f"student {student.identity}")
 
 
-def _write_lab(folder: Path, lesson: Lesson, student: Secrets, bench: Bench, solved: bool) -> None:
-    """Fills one lab's folder. `solved` puts the solutions in the notebook."""
-    secrets = lab_secrets(student, lesson)
-    about = {"format_version": FORMAT_VERSION, "lab": lesson.number, "student": student.token}
-    about |= {"backend": bench.get("backend") or "sim"}
-    if lesson.challenge:
-        traces = lesson.challenge(secrets, bench)
-        np.savez_compressed(folder / CHALLENGE, **traces.arrays)  # type: ignore[arg-type]
-        about |= {"simulated": traces.simulated}
-    else:
-        task = repair.assignment(secrets)
-        about |= {"size": task.size, "budget": task.budget}
-        for name in ("repair.S", "repair.toml"):
-            text = lesson_file(f"{name}.in").replace("@SIZE@", str(task.size))
-            (folder / name).write_text(text, encoding="utf-8")
-    (folder / f"lab-{lesson.number}.ipynb").write_text(
-        notebook(lesson.number, solved=solved), encoding="utf-8"
-    )
-    (folder / HANDOUT).write_text(to_json(about), encoding="utf-8")
+@dataclass(frozen=True)
+class Edition:
+    """What all the handouts of one command have in common."""
+
+    bench: Bench
+    harder: bool = False
+    alone: bool = False
+    """The student has no instructor, so the folder holds the key, for `lab check`."""
+    solved: bool = False
+    """The notebook has its solutions."""
 
 
-def start_alone(folder: Path, lesson: Lesson, bench: Bench, *, solved: bool) -> None:
-    """Writes one lab for a student with no instructor. The folder holds the key, for `lab check`."""
-    student = Secrets(system_random.token_bytes(32))
+def write_lab(folder: Path, lesson: Lesson, student: Secrets, edition: Edition) -> None:
+    """Fills one lab's folder."""
+    bench = edition.bench if lesson.on_a_board else replace(edition.bench, options={})
+    tasks = {
+        part: drawn for part, drawn in lesson.draw(student, FORM).items() if part != HARDER or edition.harder
+    }
+    simulated, routines = True, {}
+    for part, (task, secrets) in tasks.items():
+        if task.traces:
+            traces = task.traces(secrets, bench)
+            np.savez_compressed(folder / f"{part}.npz", **traces.arrays)  # type: ignore[arg-type]
+            simulated = traces.simulated
+        else:
+            routines[part] = replace(task.truth(secrets), seed=0)
+            for name, text in starting_files(part, routines[part]).items():
+                (folder / name).write_text(text, encoding="utf-8")
+    own, parts = lesson.secrets(student, FORM), {part: drawn.task.name for part, drawn in tasks.items()}
+    backend = str(bench.options.get("backend") or "sim")
+    handout = Handout(FORM, lesson.number, own.token, backend, simulated, parts, routines, seal_key(own))
+    (folder / HANDOUT).write_text(json.dumps(msgspec.to_builtins(handout), indent=2) + "\n", encoding="utf-8")
+    book = notebook(lesson.number, parts, solved=edition.solved, alone=edition.alone)
+    (folder / f"lab-{lesson.number}.ipynb").write_text(book, encoding="utf-8")
+    if edition.alone:
+        (folder / OWN_KEY).write_text(student.key.hex(), encoding="ascii")
+
+
+def start_alone(folder: Path, lesson: Lesson, edition: Edition) -> None:
+    """Writes one lab for a student with no instructor."""
     with staged_folder(folder) as made:
-        _write_lab(made, lesson, student, bench, solved)
-        (made / OWN_KEY).write_text(student.key.hex(), encoding="ascii")
+        write_lab(made, lesson, Secrets(system_random.token_bytes(32)), replace(edition, alone=True))
 
 
 def folder_name(student: Student, secrets: Secrets) -> str:
@@ -68,7 +124,7 @@ def write_class(
     students: list[Student],
     course: Secrets,
     lessons: list[Lesson],
-    bench: Bench,
+    edition: Edition,
     progress: Progress,
 ) -> None:
     """Writes a folder of labs for each student, and an index.csv that says whose each is."""
@@ -81,6 +137,6 @@ def write_class(
             for lesson in lessons:
                 own = made / index[-1][-1] / f"lab-{lesson.number}"
                 own.mkdir(parents=True)
-                _write_lab(own, lesson, secrets, bench, solved=False)
+                write_lab(own, lesson, secrets, edition)
                 advance(1)
         write_table(made / "index.csv", index)

@@ -32,11 +32,11 @@ def _number(answer: object, bits: int) -> int:
     return answer
 
 
-def mark_weights(truth: list[int], answer: object) -> Mark:
-    """Scores Hamming weights by their mean absolute error."""
+def mark_weights(truth: list[int], answer: object, nothing: float = 0.75, full: float = 0.55) -> Mark:
+    """Scores Hamming weights by their mean absolute error. Always guessing 4 is off by 1.1 bits."""
     error = float(np.abs(_listed(answer, len(truth), 8) - truth).mean())
     return Mark(
-        _ramp(error, 0.85, 0.45), f"The weights are off by {error:.2f} bits on average; aim for 0.45."
+        _ramp(error, nothing, full), f"The weights are off by {error:.2f} bits on average; aim for {full}."
     )
 
 
@@ -60,7 +60,28 @@ def mark_exponent(truth: int, answer: object) -> Mark:
     return Mark(_ramp(right, 4, bits), f"The top {right} of {bits} bits are right.")
 
 
+def mark_each_bit(truth: int, answer: object) -> Mark:
+    """Scores an exponent whose bits are read one by one, so that an error spoils no other."""
+    bits = truth.bit_length()
+    right = bits - (_number(answer, bits) ^ truth).bit_count()
+    return Mark(_ramp(right, 0.75 * bits, bits), f"{right} of {bits} bits are right.")
+
+
 def mark_bytes(truth: int, answer: object) -> Mark:
     """Scores a 64-bit number by its right bytes."""
     right = (_number(answer, 64) ^ truth).to_bytes(8, "little").count(0)
     return Mark(_ramp(right, 0, 8), f"{right} of 8 bytes are right.")
+
+
+def mark_key(truth: list[int], answer: object) -> Mark:
+    """Scores a list of key bytes by how many are right."""
+    right = int((_listed(answer, len(truth), 255) == truth).sum())
+    return Mark(_ramp(right, 0, len(truth)), f"{right} of {len(truth)} bytes are right.")
+
+
+def mark_sets(truth: list[list[int]], answer: object) -> Mark:
+    """Scores sets of byte numbers, each in any order, by how many are wholly right."""
+    if not isinstance(answer, list) or [type(row) for row in answer] != [list] * len(truth):
+        raise InputError(f"The answer must be a list of {len(truth)} lists of {len(truth[0])} whole numbers.")
+    right = sum(set(_listed(row, len(own), 31)) == set(own) for own, row in zip(truth, answer, strict=True))
+    return Mark(_ramp(right, 0, len(truth)), f"{right} of {len(truth)} are right.")

@@ -19,7 +19,7 @@ SHORTEST_SECRET = 12
 
 @dataclass(frozen=True, repr=False)
 class Secrets:
-    """A key in a tree of keys: course, student, lab. A key reveals nothing of its parent or siblings."""
+    """A key in a tree: course, student, lab, part. A key reveals nothing of its parent or siblings."""
 
     key: bytes
 
@@ -52,7 +52,15 @@ class Secrets:
         """`numbers`, each as a row of bytes."""
         return to_rows(self.numbers(purpose, count, bound), -(-(bound - 1).bit_length() // 8))
 
+    def shuffled(self, purpose: str, count: int) -> list[int]:
+        """The numbers below `count`, in a pseudorandom order."""
+        return [int(at) for at in np.argsort(self.numbers(purpose, count, 2**62))]
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        """For disturbing traces. No right answer may come from it, since numpy's streams can change."""
+        return np.random.default_rng(self.number(purpose, 2**128))
+
     @property
     def token(self) -> str:
-        """The public id that ties an answer to its student. It cannot be guessed, and reveals no secret."""
+        """A public name for this key. It cannot be guessed, and reveals no secret."""
         return self.under("token").key[:8].hex()

@@ -54,3 +54,12 @@ def record(options: dict[str, Any], *, power: bool = True) -> Traces:
     if "bit" in arrays:
         arrays["bit"] = arrays["bit"][:, 0]
     return Traces(arrays, bool(traces.simulated))
+
+
+def only(traces: Traces, *names: str) -> Traces:
+    return Traces({name: traces.arrays[name] for name in names}, traces.simulated)
+
+
+def with_power(traces: Traces, power: NDArray[Any]) -> Traces:
+    """The traces with other samples, which are rounded to ADC codes."""
+    return Traces({**traces.arrays, "power": np.rint(power).astype(np.int16)}, traces.simulated)

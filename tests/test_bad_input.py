@@ -267,17 +267,18 @@ odd_names = pytest.mark.skipif(not ODD, reason="other systems refuse such names"
 def test_marks_are_whole_with_an_undecodable_name_escaped():
     Path("roster.csv").write_text("name\nAda\nBob\n")
     cli("lab", "handouts", "roster.csv", *SECRET, "--lab=1", "--out=out")
-    saved = json.loads(next(Path("out").glob("Ada*/*/handout.json")).read_text())
+    (folder,) = Path("out").glob("Ada*/*")
     Path("answers").mkdir()
-    for name, answer in ((ODD, 1), ("plain", 2)):
-        Path(f"answers/{name}.json").write_text(json.dumps(saved | {"answer": answer}))
+    for name, weight in (("plain", 1), (ODD, 2)):
+        Lab(folder).answer([weight] * 32)
+        next(folder.glob("answer-*")).rename(f"answers/{name}.json")
     Path(f"answers/{ODD}2.json").write_text(DEEP[:9999])
     assert (
         r"Left out caf\xe92.json"
         in cli("lab", "mark", "roster.csv", "answers", *SECRET, "--out=m.csv").stderr
     )
     ada, bob = csv.DictReader(Path("m.csv").read_text("utf-8-sig").splitlines())
-    assert r"differ: caf\xe9.json, plain.json" in ada["notes"] and bob["name"] == "Bob"
+    assert r"Marked caf\xe9.json, the latest" in ada["notes"] and bob["name"] == "Bob"
 
 
 @odd_names

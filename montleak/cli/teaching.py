@@ -11,13 +11,17 @@ from montleak.cli.output import command
 from montleak.reports.terminal import plain
 
 _RECORDING = {name: BENCH[name] for name in ("backend", "bench", "flash")}
-Number = Annotated[int, typer.Argument(metavar="N", help="From 1 to 8.")]
+Number = Annotated[int, typer.Argument(metavar="N", help="As `montleak lab list` gives it.")]
 Roster = Annotated[Path, typer.Argument(metavar="ROSTER", help="CSV or .xlsx, with a column name.")]
 Secret = Annotated[
     str,
     typer.Option(
         metavar="TEXT", envvar="MONTLEAK_COURSE_SECRET", help="A long phrase that only instructors know."
     ),
+]
+Harder = Annotated[bool, typer.Option("--harder", help="Add the harder tier, which is marked by itself.")]
+CaptureFile = Annotated[
+    Path | None, typer.Option(metavar="FILE.h5", help="Measured AES-128 traces, which lab 9 needs.")
 ]
 
 
@@ -37,17 +41,19 @@ def start(
     number: Number,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: lab-N.")] = None,
     solution: Annotated[bool, typer.Option("--solution", help="With the tasks worked out.")] = False,
+    harder: Harder = False,
+    capture: CaptureFile = None,
     **bench: Any,
 ) -> None:
     """Make a folder with a lab's notebook and a challenge of your own."""
     with command() as output:
         from importlib.util import find_spec
 
-        from montleak.labs.course import find_lesson
-        from montleak.labs.handout import start_alone
+        from montleak.labs.course import choose_lessons
+        from montleak.labs.handout import Edition, start_alone
 
-        folder = out or Path(f"lab-{number}")
-        start_alone(folder, find_lesson(number), bench, solved=solution)
+        folder, ((lesson,), source) = out or Path(f"lab-{number}"), choose_lessons([number], bench, capture)
+        start_alone(folder, lesson, Edition(source, harder, solved=solution))
         ready = find_spec("jupyterlab") and find_spec("matplotlib")
         lines = [
             f"Lab {number} is in {folder}.",
@@ -72,9 +78,9 @@ def check(
         lab = Lab(folder or (own if own.is_dir() else Path()))
         if lab.handout["lab"] != number:
             raise InputError(f"That folder holds lab {lab.handout['lab']}, not lab {number}.")
-        mark, text = lab._check()
+        full, text = lab._check()
         output.result(None, text)
-    raise typer.Exit(1 if mark and mark.points < 100 else 0)
+    raise typer.Exit(0 if full else 1)
 
 
 @with_flags(_RECORDING)
@@ -83,20 +89,27 @@ def handouts(
     secret: Secret,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     lab: Annotated[list[int] | None, typer.Option(metavar="N", help="May repeat. Default: all.")] = None,
+    harder: Harder = False,
+    capture: CaptureFile = None,
     **bench: Any,
 ) -> None:
     """Make a handout for each student of a class, with secrets of their own."""
     with command() as output:
-        from montleak.labs.course import LESSONS, find_lesson
-        from montleak.labs.handout import write_class
+        from montleak.labs.course import LESSONS, choose_lessons
+        from montleak.labs.handout import Edition, write_class
         from montleak.labs.roster import read_roster
         from montleak.labs.secrets import Secrets
 
-        students, lessons = read_roster(roster), [find_lesson(each) for each in sorted(set(lab or LESSONS))]
-        write_class(out, students, Secrets.of_course(secret), lessons, bench, output.progress)
-        output.result(
-            None, f"Made {len(students)} handouts in {out}. Its index.csv says whose each folder is."
-        )
+        students, course = read_roster(roster), Secrets.of_course(secret)
+        possible = [each.number for each in LESSONS.values() if capture or not each.needs_capture]
+        lessons, source = choose_lessons(lab or possible, bench, capture)
+        write_class(out, students, course, lessons, Edition(source, harder), output.progress)
+        lines = [f"Made {len(students)} handouts in {out}. Its index.csv says whose each folder is."]
+        if not lab:
+            lines += [
+                f"Lab {each} is left out: it needs --capture." for each in LESSONS if each not in possible
+            ]
+        output.result(None, "\n".join(lines))
 
 
 def mark(
@@ -107,12 +120,14 @@ def mark(
 ) -> None:
     """Mark a class's answers."""
     with command() as output:
+        from montleak._outputs import refuse_existing
         from montleak.labs.marking import mark_folder
         from montleak.labs.roster import read_roster, write_table
         from montleak.labs.secrets import Secrets
 
+        refuse_existing(out)
         students = read_roster(roster)
-        marked = mark_folder(answers, students, Secrets.of_course(secret))
+        marked = mark_folder(answers, students, Secrets.of_course(secret), output.progress)
         write_table(out, marked.table)
         for complaint in marked.complaints:
             output.errors.print(plain(complaint), soft_wrap=True)

@@ -29,14 +29,21 @@ def _targets() -> Iterator[Target]:
     yield build_target("exp-conditional", modulus=_P64, exponent_bits=24, blind="base")
     yield build_target("exp-walter", modulus=_P64, exponent_bits=32)
     yield build_target("exp-walter", modulus=_P64, exponent_bits=32, schedule="ladder")
+    yield build_target("exp-walter", modulus=_P64, exponent_bits=64, schedule="window")
+    yield build_target("exp-masked", modulus=_P64, exponent_bits=32, schedule="ladder")
+    yield build_target("exp-conditional", modulus=_P64, exponent_bits=64)
+    for schedule in ("ladder", "window"):
+        yield build_target("exp-conditional", modulus=_P64, exponent_bits=24, schedule=schedule)
 
 
 def _images() -> dict[str, bytes]:
     """Each ELF file under its name in the cache."""
     targets = list(_targets())
-    plain = [target.firmware for target in (*targets, *map(slot.empty_slot, slot.SIZES))]
+    plain = [target.firmware for target in targets]
     boards = dict(target_image(target).compiled for target in targets)
-    return {image_name(each.sources, each.device): each.elf for each in plain} | boards
+    empty = slot.empty_slot()
+    images = {image_name(each.sources, each.device): each.elf for each in plain}
+    return images | boards | {image_name(empty.sources, empty.device, slot.BARE): empty.elf}
 
 
 def main() -> None:

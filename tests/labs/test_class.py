@@ -1,6 +1,7 @@
 """Handouts, rosters and marking."""
 
 import csv
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -11,16 +12,16 @@ import pytest
 from support import cli
 
 from montleak.errors import InputError
-from montleak.labs import Lab, repair
+from montleak.labs import Lab
 from montleak.labs.course import LESSONS
-from montleak.labs.handout import lab_secrets, student_secrets
-from montleak.labs.notebook import lesson_file
+from montleak.labs.handout import student_secrets
 from montleak.labs.roster import Student, read_roster
 from montleak.labs.secrets import Secrets
-from montleak.targets.catalogue.lab_slot import machine_code
 
 SECRET = "a long phrase for the tests"
 PINNED = ("dbe55fbaa1feb249", 9241501, [1, 1, 1, 0, 0, 2, 2, 0, 1, 0, 2, 2])
+PINNED_FORM_2 = "526a57 f952c3 c258c1 514dbe 02d7bf fda600 0c1b39 426e0b 593f25 30b6c2"
+MADE = (1, 5, 6, 8)
 NAMES = ['=HYPERLINK("x")', "../../Zoë O'Neil; rm -rf", "CON"]
 
 
@@ -29,9 +30,9 @@ def course():
     return Secrets.of_course(SECRET)
 
 
-def truth(course, student, number):
-    lesson = LESSONS[number]
-    return lesson.truth(lab_secrets(student_secrets(course, student), lesson))
+def truth(course, student, number, part="challenge", form=2):
+    task, secrets = LESSONS[number].draw(student_secrets(course, student), form)[part]
+    return task.truth(secrets)
 
 
 def table(path):
@@ -46,7 +47,8 @@ def made(tmp_path_factory):
         csv.writer(file).writerows(
             [["Name", "ID"], *([name, f"00{at + 1}"] for at, name in enumerate(NAMES))]
         )
-    cli("lab", "handouts", folder / "roster.csv", "--secret", SECRET, "--out", folder / "out")
+    labs = [f"--lab={number}" for number in MADE]
+    cli("lab", "handouts", folder / "roster.csv", "--secret", SECRET, "--out", folder / "out", *labs)
     return folder
 
 
@@ -57,112 +59,148 @@ def test_names_stay_text_in_paths_and_tables(made):
     assert sorted(path.name for path in made.iterdir()) == ["out", "roster.csv"]
 
 
-def test_a_handout_holds_only_what_an_attacker_has(made, course):
-    shown = {1: {"power"}, 2: {"base", "cycles"}, 3: {"power", "groups"}, 6: {"power", "a"}}
-    students = read_roster(made / "roster.csv")
-    folder = made / "out" / table(made / "out/index.csv")[0]["folder"]
-    for number in range(1, 8):
-        own = folder / f"lab-{number}"
-        assert {path.name for path in own.iterdir()} == {
-            "handout.json",
-            "challenge.npz",
-            f"lab-{number}.ipynb",
-        }
-        assert json.loads((own / "handout.json").read_text()).keys() == {
-            "format_version",
-            "lab",
-            "student",
-            "backend",
-            "simulated",
-        }
-        assert set(np.load(own / "challenge.npz")) == shown.get(number, {"power"})
-        assert len({str(truth(course, student, number)) for student in students}) == len(students)
-
-
 def test_secrets_follow_from_the_course_secret_as_they_always_have(course):
     """Handouts from an earlier release must still be marked right."""
     student = Student("Ada", "17")
-    assert (
-        student_secrets(course, student).token,
-        truth(course, student, 2),
-        truth(course, student, 3),
-    ) == PINNED
+    first = [truth(course, student, number, form=1) for number in (2, 3)]
+    assert (student_secrets(course, student).token, *first) == PINNED
     assert truth(Secrets.of_course(SECRET + "!"), student, 2) != truth(course, student, 2)
+    digests = {}
+    for number, lesson in LESSONS.items():
+        drawn = [lesson.draw(Secrets(bytes([key])), 2) for key in range(6)]
+        truths = [(task.name, task.truth(secrets)) for each in drawn for task, secrets in each.values()]
+        digests[number] = hashlib.sha256(repr(truths).encode()).hexdigest()[:6]
+    assert " ".join(digests.values()) == PINNED_FORM_2
 
 
-def test_marking(made, course, capsys):
-    students = read_roster(made / "roster.csv")
-    first, second, _ = (
-        Path(shutil.copytree(made / "out" / row["folder"], f"in/{at}"))
-        for at, row in enumerate(table(made / "out/index.csv"))
+@pytest.mark.parametrize("number", range(1, 9))
+def test_no_two_forms_parts_or_students_share_an_answer(course, number):
+    asked = [("challenge", 1), ("challenge", 2), ("twist", 2), ("harder", 2)]
+    answers = [truth(course, Student(name, ""), number, *each) for name in NAMES for each in asked]
+    assert len(set(map(repr, answers))) == len(answers)
+
+
+@pytest.fixture
+def handouts(made):
+    """The folders of the first two students, which are handed in whole."""
+    rows = table(made / "out/index.csv")[:2]
+    return [Path(shutil.copytree(made / "out" / row["folder"], f"in/{at}")) for at, row in enumerate(rows)]
+
+
+def marks(made):
+    """The rows of the mark sheet, and what was said about the files."""
+    Path("marks.csv").unlink(missing_ok=True)
+    said = cli("lab", "mark", made / "roster.csv", "in", "--out=marks.csv", "--secret", SECRET).stderr
+    return table("marks.csv"), said
+
+
+def answer_file(folder):
+    (path,) = folder.glob("answer-*.json")
+    return path
+
+
+def test_marking(made, course, handouts, capsys):
+    (first, second), student = handouts, read_roster(made / "roster.csv")[0]
+    for folder in handouts:
+        for number, part in ((1, "challenge"), (5, "twist"), (6, "twist"), (6, "challenge")):
+            Lab(folder / f"lab-{number}").answer(truth(course, student, number, part), part)
+    assert capsys.readouterr().out.count("your instructor marks it") == 8
+    assert (
+        "40 of the 100 points, has no" in cli("lab", "check", 1, "--folder", first / "lab-1", status=1).stdout
     )
-    for number in range(1, 8):
-        Lab(first / f"lab-{number}").answer(truth(course, students[0], number))
-        Lab(second / f"lab-{number}").answer(truth(course, students[0], number))
-    assert capsys.readouterr().out.count("your instructor marks it") == 14
+    assert "right form" in cli("lab", "check", 6, "--folder", first / "lab-6").stdout
     Lab(first / "lab-8").answer_with_code("repair.S")
-    twice = json.loads(next(second.glob("lab-2/answer*")).read_text())
-    Path("in/again.json").write_text(json.dumps(twice | {"answer": 5}), encoding="utf-16")
-    Path("in/stranger.json").write_text(json.dumps(twice | {"student": "0"}))
+    saved = json.loads(answer_file(second / "lab-6").read_text())
+    Path("in/again.json").write_text(json.dumps(saved, indent=4, sort_keys=True), encoding="utf-16")
+    Path("in/stranger.json").write_text(json.dumps(saved | {"student": "0"}))
     Path("in/broken.json").write_text("[" * 50_000)
-    flags = ("lab", "mark", made / "roster.csv", "in", "--out=marks.csv", "--secret")
-    complaints = cli(*flags, SECRET).stderr
-    assert "stranger.json" in complaints and "broken.json" in complaints
 
-    own, copied, absent = table("marks.csv")
-    assert [own[f"lab {number}"] for number in LESSONS] == ["100"] * 7 + ["0"] and own["total"] == "700"
-    assert "still leaks" in own["notes"] and own["name"].startswith("'=")
-    assert int(copied["total"]) < 60 and copied["lab 2"] == "" and "again.json" in copied["notes"]
+    (own, copied, absent), said = marks(made)
+    assert "stranger.json" in said and "broken.json" in said and "again.json" not in said
+    assert [own[f"lab {number}"] for number in MADE] == ["60", "40", "100", "0"] and own["total"] == "200"
+    assert "still leaks" in own["notes"] and "Lab 1: Twist: No answer." in own["notes"]
+    assert own["name"].startswith("'=") and int(copied["total"]) < 20
     assert (absent["total"], absent["notes"]) == ("0", "Nothing handed in.")
-    assert "never overwritten" in cli(*flags, SECRET, status=2).stderr
-    assert "this roster and secret" in cli(*flags, "another long phrase", status=2).stderr
+    flags = ("lab", "mark", made / "roster.csv", "in", "--secret")
+    assert "never overwritten" in cli(*flags, SECRET, "--out=marks.csv", status=2).stderr
+    assert "this roster and secret" in cli(*flags, "another long phrase", "--out=b.csv", status=2).stderr
 
 
-LOOPS = """
-.global reduce\n.type reduce, @function\nreduce:
-movw r26, r24\nmovw r30, r22\nldi r18, 12\nclc
-1: ld r19, X+\nld r20, Z+\ncpc r19, r20\ndec r18\nbrne 1b
-sbc r21, r21\ncom r21\nmovw r26, r24\nmovw r30, r22\nldi r18, 12\nclc
-2: ld r19, X\nld r20, Z+\nand r20, r21\nsbc r19, r20\nst X+, r19\ndec r18\nbrne 2b
-ret\n.size reduce, . - reduce
-"""
+def test_a_classmate_who_saw_an_answer_can_neither_void_it_nor_take_it(made, course, handouts):
+    (victim, thief), student = [folder / "lab-6" for folder in handouts], read_roster(made / "roster.csv")[0]
+    Lab(victim).answer(1)
+    early = json.loads(answer_file(victim).read_text())
+    for part in ("challenge", "twist"):
+        Lab(victim).answer(truth(course, student, 6, part), part)
+    seen = json.loads(answer_file(victim).read_text())
+    own_token = Lab(thief).handout["student"]
+    forgeries = {
+        "changed": seen | {"parts": {"challenge": 1}},
+        "postdated": early | {"saved": "9999"},
+        "other-lab": seen | {"lab": 1},
+        "unsealed": {"format_version": 1, "lab": 6, "student": seen["student"], "answer": 1},
+        "both-forms": seen | {"answer": 1},
+        "renamed": seen | {"student": own_token},
+    }
+    for name, content in (forgeries | {"replayed": early, "copied": seen}).items():
+        Path(f"in/{name}.json").write_text(json.dumps(content))
+    # The thief's own handout, under the victim's token.
+    handout = json.loads((thief / "handout.json").read_text())
+    (thief / "handout.json").write_text(json.dumps(handout | {"student": seen["student"]}))
+    Lab(thief).answer(1)
+
+    (own, other, _), said = marks(made)
+    assert (own["lab 6"], other["notes"]) == ("100", "Nothing handed in.")
+    assert all(f"{name}.json" in said for name in forgeries) and answer_file(thief).name in said
 
 
-@pytest.mark.parametrize(
-    ("source", "points", "remark"),
-    [
-        (LOOPS, 60, "the budget is 200"),
-        (lesson_file("repair.S.in").replace("@SIZE@", "12"), 0, "still leaks"),
-        (LOOPS.replace("com r21", "brcs 3f\nrjmp 4f\n3: nop\n4: com r21"), 0, "depends on a secret"),
-        (
-            LOOPS.replace("ldi r18, 12\nclc\n1:", "adiw r26, 1\nadiw r30, 1\nldi r18, 11\nclc\n1:"),
-            0,
-            "wrong result",
-        ),
-        (LOOPS.replace("r21", "r17"), 0, "r2 to r17"),
-        (LOOPS.replace("ret", "5: rjmp 5b"), 0, "Runaway"),
-        (LOOPS.replace("ret", "nop"), 0, "Illegal opcode"),
-    ],
-    ids=["loops", "as given", "balanced branch", "skips a byte", "clobbers", "hangs", "runs off"],
-)
-def test_machine_code_is_judged_in_the_engine(source, points, remark):
-    mark = repair.mark_code(repair.Assignment(12), machine_code(source, 12).hex())
-    assert mark.points == points and remark in mark.remark
+def test_an_answer_in_the_first_form_displaces_no_later_one(made, course, handouts):
+    students = read_roster(made / "roster.csv")
+    Lab(handouts[0] / "lab-6").answer(truth(course, students[0], 6))
+    for at, student in enumerate(students):
+        old = {"format_version": 1, "lab": 6, "student": student_secrets(course, student).token}
+        Path(f"in/old-{at}.json").write_text(json.dumps(old | {"answer": truth(course, student, 6, form=1)}))
+    Path("in/other.json").write_text(json.dumps(old | {"answer": 1}))
+    (both, old_only, differing), _ = marks(made)
+    assert both["lab 6"] == "60" and old_only["lab 6"] == "100" and "first release" in old_only["notes"]
+    assert differing["lab 6"] == "" and "differ: old-2.json, other.json" in differing["notes"]
+
+
+def test_a_handout_holds_no_key_but_that_of_its_seal(made, course):
+    student = student_secrets(course, read_roster(made / "roster.csv")[0])
+    folder, keys = made / "out" / table(made / "out/index.csv")[0]["folder"], [course, student]
+    for number in MADE:
+        keys += [LESSONS[number].secrets(student, form) for form in (1, 2)]
+        keys += [drawn.secrets for drawn in LESSONS[number].draw(student, 2).values()]
+    hidden = [student.token, *(each.key.hex() for each in keys)]
+    hidden += [str(each.number(seed, 2**63)) for each in keys for seed in ("noise", "seed")]
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} == {".json", ".npz", ".ipynb", ".S", ".toml"}
+    assert not [(path, text) for path in files for text in hidden if text.encode() in path.read_bytes()]
+    assert "seal_key" not in Lab(folder / "lab-1").handout
+
+
+def test_an_answer_that_was_edited_is_noticed_before_it_is_handed_in(handouts):
+    folder = handouts[0] / "lab-6"
+    Lab(folder).answer(3)
+    answer_file(folder).write_text(answer_file(folder).read_text().replace(": 3}", ": 5}"))
+    assert "was changed" in cli("lab", "check", 6, "--folder", folder, status=2).stderr
 
 
 @pytest.mark.parametrize(
     ("number", "answer"),
-    [(1, [4] * 31), (2, "0x12"), (2, -1), (3, [3] * 12), (6, 1.5), (8, 7), (8, "00" * 2000)],
+    [(1, [4] * 31), (2, "0x12"), (2, -1), (3, [3] * 12), (6, 1.5), (8, 7), (8, "00" * 5000)],
 )
 def test_an_answer_of_the_wrong_form_is_named(course, number, answer):
     with pytest.raises(InputError, match=r"must be|the most is"):
-        LESSONS[number].mark(truth(course, Student("Ada", ""), number), answer)
+        LESSONS[number].challenge.mark(truth(course, Student("Ada", ""), number), answer)
 
 
 @pytest.mark.parametrize(("number", "guess"), [(1, [4] * 32), (3, [1] * 12), (4, [0] * 128), (7, [1] * 128)])
 def test_a_constant_guess_earns_next_to_nothing(course, number, guess):
     marks = [
-        LESSONS[number].mark(truth(course, Student(str(at), ""), number), guess).points for at in range(10)
+        LESSONS[number].challenge.mark(truth(course, Student(str(at), ""), number), guess).points
+        for at in range(50)
     ]
     assert np.mean(marks) < 5
 
@@ -228,7 +266,10 @@ def test_a_student_alone_never_loses_work():
     Lab("lab-4").answer(np.zeros(128, bool))
     assert "0 of 100" in cli("lab", "check", 4, status=1).stdout
     assert "never overwritten" in cli("lab", "start", 4, status=2).stderr
-    assert "no lab 9" in cli("lab", "start", 9, status=2).stderr
+    assert "no lab 99" in cli("lab", "start", 99, status=2).stderr
+    assert "--capture" in cli("lab", "start", 9, status=2).stderr
+    with pytest.raises(InputError, match="--harder"):
+        Lab("lab-4").challenge("harder")
     assert "lab start" in cli("lab", "check", 2, status=2).stderr
 
 
@@ -242,6 +283,8 @@ def test_an_empty_folder_is_filled_and_not_replaced(monkeypatch):
         "lab-8.ipynb",
         "repair.S",
         "repair.toml",
+        "twist.S",
+        "twist.toml",
     }
 
 

@@ -145,16 +145,15 @@ def test_a_classs_answers_keep_their_marks(monkeypatch):
     assert again == marks and ",800," in marks
 
 
-def test_a_classs_handouts_open_and_can_be_made_again():
+def test_a_classs_handouts_open_and_later_ones_have_other_secrets():
     (folder,) = Path("class").glob("Student-*")
     assert "right form" in cli("lab", "check", 1, "--folder", folder / "lab-1").stdout
     assert "100 of 100" in cli("lab", "check", 8, "--folder", folder / "lab-8").stdout
-    need_the_same_compiler()
     cli("lab", "handouts", "given/roster.csv", "--lab", 1, "--lab", 8, "--secret", SECRET, "--out", "again")
     for lab in ("lab-8", "lab-1"):
         old, new = Lab(folder / lab), Lab(Path("again", folder.name, lab))
-        assert_same(old.handout, new.handout)
-    np.testing.assert_array_equal(new.challenge()["power"], old.challenge()["power"])
+        assert old.handout["student"] != new.handout["student"]
+    assert np.abs(new.challenge()["power"].mean(axis=0) - old.challenge()["power"].mean(axis=0)).max() > 20
 
 
 def test_no_fixture_names_the_machine_that_wrote_it():
