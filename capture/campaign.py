@@ -60,6 +60,12 @@ class Campaign:
         vars(other).update(simulator=self.simulator, usual_cycles=self.usual_cycles)
         return other
 
+    def with_inputs(self, name: str, plan: Plan, count: int) -> "Campaign":
+        """Other calls of the same routine, whose `plan` takes the place of any inputs hook."""
+        other = replace(self, name=name, routine=replace(self.routine, draw=None), plan=plan, count=count)
+        vars(other).update(simulator=self.simulator, usual_cycles=self.usual_cycles)
+        return other
+
     @property
     def roles(self) -> dict[str, str]:
         return {each.name: each.role for each in self.routine.fields} | {BIT: "secret"}

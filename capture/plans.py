@@ -136,7 +136,8 @@ class Chosen:
         return f"chosen-{hashlib.sha256(repr(listed).encode()).hexdigest()[:16]}"
 
     def draw(self, routine: Routine, randomness: Randomness, traces: range) -> tuple[Rows, NDArray[np.uint8]]:
-        inputs, groups = Random(self.given).draw(routine, randomness, traces)
+        hooked = replace(_plain(routine), draw=routine.draw)
+        inputs, groups = Random(self.given).draw(hooked, randomness, traces)
         # The engine fills its lanes with traces beyond the last, so the rows start over.
         chosen = {name: rows.take(traces, axis=0, mode="wrap") for name, rows in self.rows.items()}
         return routine.completed(inputs | chosen), groups

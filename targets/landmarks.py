@@ -121,10 +121,13 @@ class RsaCrt:
     """Of each of the two exponentiations."""
     radix_bits: int
     """The Montgomery radix of their products is 2 to this power."""
+    product: str
+    square: str
+    """The functions that multiply and square."""
     addition: str
     """The function that adds p in Garner's recombination, if the difference of the halves is negative."""
     digit: str
-    """The function or label at which an exponentiation takes each digit."""
+    """The label at which an exponentiation acts on each digit: once, or for each entry of a table."""
     digits: Callable[[Rows], NDArray[np.uint8]]
     """From all inputs to the digits of both exponents, traces × digits."""
     exponent_offset: int = 0

@@ -93,6 +93,11 @@ class Cutter:
         self.starts.append(start)
         return True
 
+    @property
+    def latest(self) -> NDArray[np.float32]:
+        """The kept samples of the last operation found, from which `gaps` may tell where the next one is."""
+        return self._taken[-1]
+
     def taken(self) -> NDArray[np.float32]:
         """The kept samples: operations × the shape of `offsets`, averaged over its last axis."""
         return np.array(self._taken, np.float32).reshape(len(self._taken), *self._offsets.shape[:-1])

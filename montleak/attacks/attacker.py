@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from montleak._progress import Progress
+from montleak.attacks.chosen import run_chosen
 from montleak.capture.backends.simulator import Simulator
 from montleak.capture.budget import affordable
 from montleak.capture.campaign import Campaign
@@ -101,6 +102,10 @@ class Attacker:
         # Preprocessing reads a trace more than once, so a board's are stored after all.
         source = self._rig.open(own) if find_backend(own.bench.backend).board else self._rig.unstored(own)
         return source.metadata(range(traces)), iter([source.read(range(traces), samples).traces])
+
+    def run_chosen(self, inputs: Rows) -> Source:
+        """Traces of the attacker's own device, on those inputs. They must include every secret."""
+        return run_chosen(self._rig, self._victim, f"{self._victim.name}-rehearsal-chosen", inputs, {})
 
     def own_inputs(self, traces: int) -> Rows:
         """The inputs of the attacker's own traces."""

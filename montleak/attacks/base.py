@@ -57,6 +57,8 @@ class Method(ABC):
     needs_power: ClassVar[bool] = True
     budgeted: ClassVar[bool] = False
     """Its traces may be very long. They are then not stored, and fewer trials are run."""
+    chooses_inputs: ClassVar[bool] = False
+    """Its attack is called once in a trial, on an `Oracle` that has one trace and runs inputs on demand."""
     fewest_traces = 10
     """The attack starts with this many, and takes more step by step."""
     labelled_traces = 0

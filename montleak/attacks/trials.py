@@ -15,6 +15,7 @@ from scipy import special
 
 from montleak._progress import Advance, Progress
 from montleak.attacks.base import Attack, Guess, Method
+from montleak.attacks.chosen import Oracle
 from montleak.capture.sources.base import Source
 from montleak.capture.sources.public import Public
 from montleak.capture.traces import Traces
@@ -45,6 +46,10 @@ def _confirmed(guesses: Sequence[Guess]) -> bool:
     return bool(guesses[-1].confirmed)
 
 
+def _as_guess(answer: Mapping[str, bytes]) -> Guess:
+    return answer if isinstance(answer, Guess) else Guess(answer)
+
+
 def run_attack(
     attack: Attack,
     source: Source,
@@ -60,8 +65,7 @@ def run_attack(
     """
     guesses: list[Guess] = []
     for done, count in pairwise([0, *counts]):
-        answer = attack(Traces(Public(source, count, known)))
-        guesses.append(answer if isinstance(answer, Guess) else Guess(answer))
+        guesses.append(_as_guess(attack(Traces(Public(source, count, known)))))
         advance(count - done)
         if enough(guesses):
             break
@@ -75,6 +79,8 @@ class Trial:
     truth: Mapping[str, bytes]
     right: list[bool]
     """For each number of traces. An attack that stops early keeps its guess."""
+    batches: int = 0
+    """Of chosen inputs."""
 
     @property
     def right_bytes(self) -> int:
@@ -93,15 +99,27 @@ def _is_right(guess: Guess, truth: Mapping[str, bytes], telling: Mapping[str, by
 
 
 def run_trials(
-    method: Method, victims: Iterable[Source], counts: Sequence[int], progress: Progress
+    method: Method,
+    victims: Iterable[Source],
+    counts: Sequence[int],
+    progress: Progress,
+    oracle_of: Callable[[int, Source, Advance], Oracle],
 ) -> Iterator[tuple[Source, Trial]]:
-    """One trial on each source. Its secrets are read only once the attack has made its guesses."""
+    """One trial on each source. Its secrets are read only once the attack has made its guesses.
+
+    For a method that chooses inputs, `oracle_of` gives the device behind the source of that number.
+    """
     secrets = [each.name for each in method.attacker.secrets]
     for number, victim in enumerate(victims, 1):
-        guesses = run_attack(method.new_attack(), victim, counts, progress(f"trial {number}", counts[-1]))
+        attack, advance, batches = method.new_attack(), progress(f"trial {number}", counts[-1]), 0
+        if method.chooses_inputs:
+            guess = _as_guess(attack(oracle := oracle_of(number, victim, advance)))
+            guesses, batches = [guess if oracle.taken <= each else Guess() for each in counts], oracle.batches
+        else:
+            guesses = run_attack(attack, victim, counts, advance)
         truth = {name: rows[0].tobytes() for name, rows in victim.metadata(range(1), secrets).items()}
         right = [_is_right(each, truth, method.telling_bits) for each in guesses]
-        yield victim, Trial(guesses[-1], truth, right + right[-1:] * (len(counts) - len(right)))
+        yield victim, Trial(guesses[-1], truth, right + right[-1:] * (len(counts) - len(right)), batches)
 
 
 def _summary(goal: str, wins: Sequence[int], trials: int, counts: Sequence[int], needed: int | None) -> str:

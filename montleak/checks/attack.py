@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from montleak._progress import Advance
 from montleak.attacks.attacker import Attacker, rehearsal
 from montleak.attacks.base import Method
+from montleak.attacks.chosen import Oracle
 from montleak.attacks.trials import Trial, run_trials, score, trace_counts
 from montleak.capture.campaign import Campaign
 from montleak.capture.instruments import find_backend
@@ -29,6 +31,8 @@ def _later_trial(victim: Campaign, number: int) -> Campaign:
 
 def _cost(victim: Campaign, trial: Trial, counts: list[int]) -> int:
     """What a trial took, in simulated samples. About 50 cycles without samples count as one."""
+    if trial.batches:
+        return trial.batches * victim.usual_cycles
     read = counts[trial.right.index(True)] if any(trial.right) else victim.count
     return max(read, _FEWEST_LANES) * (victim.usual_width + victim.usual_cycles // 50)
 
@@ -41,10 +45,14 @@ def _judge(
         for number in range(max(1, len(stored)) + 1, wanted + 1):
             yield setup.rig.unstored(_later_trial(victim, number))
 
+    def oracle_of(number: int, first: Source, advance: Advance) -> Oracle:
+        return Oracle(setup.rig, _later_trial(victim, number), first, counts[-1], advance)
+
     method.prepare()
-    counts, spent = trace_counts(victim.count, method.fewest_traces), 0
+    most = method.traces() if method.chooses_inputs else victim.count
+    counts, spent = trace_counts(most, method.fewest_traces), 0
     trials, first = list[Trial](), None
-    for source, trial in run_trials(method, victims(), counts, setup.criteria.progress):
+    for source, trial in run_trials(method, victims(), counts, setup.criteria.progress, oracle_of):
         trials.append(trial)
         first = first or source
         spent += (cost := _cost(victim, trial, counts))
@@ -63,7 +71,7 @@ def _plan(kind: type[Method], setup: Setup) -> Job:
     )
     if (window := method.window()) and not setup.bench.window:
         victim = replace(victim, bench=replace(victim.bench, window=window))
-    victim = victim.resized(method.traces())
+    victim = victim.resized(1 if kind.chooses_inputs else method.traces())
     if find_backend(setup.bench.backend).board:
         # A board cannot give a trace again, so every trial is stored.
         wanted = setup.attack.trials or 1

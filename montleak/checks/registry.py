@@ -12,6 +12,9 @@ from montleak.attacks.exponent.spa import ExponentSpa
 from montleak.attacks.exponent.timing import TimingAttack
 from montleak.attacks.own import OwnAttack
 from montleak.attacks.product.cpa import ProductCpa
+from montleak.attacks.rsa.exponent import RsaHorizontal, SequenceSpa
+from montleak.attacks.rsa.recombination import RecombinationSpa
+from montleak.attacks.rsa.timing import RsaTiming
 from montleak.attacks.steps import StepHorizontal, StepSpa
 from montleak.attacks.template import TemplateAttack
 from montleak.checks.attack import attack_check
@@ -37,6 +40,8 @@ _LISTED = (
     BIT_TVLA,
     BIVARIATE,
     attack_check(ExponentSpa),
+    attack_check(SequenceSpa),
+    attack_check(RecombinationSpa),
     attack_check(NonceSpa),
     attack_check(StepSpa),
     SPA,
@@ -46,9 +51,11 @@ _LISTED = (
     attack_check(ProductCpa),
     attack_check(TemplateAttack),
     attack_check(Horizontal),
+    attack_check(RsaHorizontal),
     attack_check(NonceHorizontal),
     attack_check(StepHorizontal),
     attack_check(NonceTiming),
+    attack_check(RsaTiming),
     attack_check(TimingAttack),
     attack_check(OwnAttack),
 )

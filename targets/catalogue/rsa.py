@@ -19,6 +19,7 @@ from montleak.targets.catalogue import moduli, montgomery_blueprint
 from montleak.targets.catalogue.exponentiation import POWER_ENDINGS
 from montleak.targets.catalogue.montgomery_blueprint import Ending, Method
 from montleak.targets.catalogue.rsa_keys import PUBLIC_EXPONENT, PrivateKey, draw_primes
+from montleak.targets.generators.exponentiation import DIGIT_LABELS
 from montleak.targets.landmarks import Landmarks, RsaCrt
 from montleak.targets.montgomery_reference import negated_inverse
 from montleak.targets.routine import Field, Routine, Rows, by_integers, to_ints, to_rows
@@ -151,8 +152,10 @@ def _blueprint(ending: Ending, parameters: Parameters) -> Blueprint:
         PUBLIC_EXPONENT,
         layout.schedule,
         8 * size,
+        layout.product,
+        fast.MONTGOMERY_SQUARE,
         rsa.ADDITION,
-        rsa.DIGIT_LABELS[asked.name],
+        DIGIT_LABELS[asked.name],
         partial(_digits, layout),
         exponent_offset=int(asked.blind_base),
     )

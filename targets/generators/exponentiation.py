@@ -14,6 +14,13 @@ from montleak.targets.generators.listing import Listing
 from montleak.targets.schedule import WINDOW_BITS, Schedule
 
 EXPONENTIATE, POWER = "exponentiate", "power"
+DIGIT_LABELS = {
+    "square-multiply": "test_bit",
+    "always": "choose_by_bit",
+    "ladder": "choose_by_bit",
+    "window": "scan_table",
+}
+"""Where each schedule acts on a digit: at its branch, its first selection, or each entry of its table."""
 _TABLE = 2**WINDOW_BITS
 _INVERSE_BYTES = 4
 """The size of m0', which comes before M."""

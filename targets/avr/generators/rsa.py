@@ -20,14 +20,8 @@ from montleak.targets.avr.generators.rsa_layout import MULTIPLE_BYTES, RsaLayout
 from montleak.targets.avr.generators.words import advance, named, pair, pop_all, push_all, repeated
 from montleak.targets.schedule import WINDOW_BITS
 
-DECRYPT, ADDITION, LOOK_UP = "rsa_decrypt", "add_p_if_negative", "look_up_digit"
-DIGIT_LABELS = {
-    "square-multiply": "test_bit",
-    "always": "choose_by_bit",
-    "ladder": "choose_by_bit",
-    "window": LOOK_UP,
-}
-"""Where each schedule takes a digit of the exponent."""
+DECRYPT, ADDITION = "rsa_decrypt", "add_p_if_negative"
+_LOOK_UP = "look_up_digit"
 _HALF, _RECOMBINE, _WIDE_PRODUCT = "power_modulo_prime", "recombine", "multiply_modulo_n"
 _BLINDING_SQUARES = 16
 """e − 1 = 2^16."""
@@ -133,7 +127,7 @@ class _Writer(AvrWriter):
         """Each pass gathers some columns of all entries in registers, at four cycles a byte."""
         asm, bank = self.asm, _BANK[: gcd(self.size, len(_BANK))]
         kept = [f"r{number}" for number in range(2, 2 + len(bank))]
-        with asm.function(LOOK_UP, "u = table[the exponent's next digit], reading every entry."):
+        with asm.function(_LOOK_UP, "u = table[the exponent's next digit], reading every entry."):
             self.next_digit()
             asm.registers(**{name: number for number, name in enumerate(bank, 2)})
             asm.registers(digit=22, countdown=23, passes=24)
@@ -167,14 +161,14 @@ class _Writer(AvrWriter):
         with self.power_frame():
             self.fill_table()
             self.asm.label("first_digit")
-            self.asm(f"rcall {LOOK_UP}")
+            self.asm(f"rcall {_LOOK_UP}")
             self.copy("acc", "u")
             self.count_from(self.schedule.length - 1)
             with self.counted("next_digit"):
                 for target, source in ("t", "acc"), ("acc", "t"), ("t", "acc"), ("x", "t"):
                     self.multiply(target, source, source)
                 self.asm.label("multiply_by_entry")
-                self.asm(f"rcall {LOOK_UP}")
+                self.asm(f"rcall {_LOOK_UP}")
                 self.multiply("acc", "x", "u")
         self.look_up_function()
 

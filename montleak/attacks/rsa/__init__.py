@@ -1,0 +1,1 @@
+"""Attacks on RSA-CRT. Each ends with the two primes, whose product is the public modulus."""
