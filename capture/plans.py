@@ -320,7 +320,7 @@ class Coin:
         assert routine.coin
         inputs, groups = Random(self.given).draw(routine, randomness, traces)
         inputs[routine.coin][:, 0] = groups
-        return inputs, groups
+        return routine.completed(inputs), groups
 
 
 def edge_inputs(routine: Routine, randomness: Randomness) -> Rows:

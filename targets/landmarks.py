@@ -4,7 +4,7 @@ Built-in variants and target files declare the same types. An attack uses nothin
 never looks for a label, a field name or an instruction of its own accord.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,8 +29,8 @@ class Step:
     """Its name in a sentence, such as "final subtraction"."""
     alone: Routine | None = None
     """An entry point that runs the step and little else, with the decision set by its `coin` field."""
-    secret: Callable[[list[int]], dict[str, bytes]] | None = None
-    """From the decision of every call to the secret fields that those spell."""
+    secret: Callable[[list[int], Mapping[str, bytes]], dict[str, bytes]] | None = None
+    """From the decision of every call and the trace's public inputs to the secret fields that they spell."""
 
 
 @dataclass(frozen=True)

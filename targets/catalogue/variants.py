@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from montleak.errors import InputError, unknown
 from montleak.targets.arm.generators.asm import Core
-from montleak.targets.catalogue import arm, ecdsa, exponentiation, montgomery, products, rsa
+from montleak.targets.catalogue import arm, ecdsa, exponentiation, montgomery, products, rsa, x25519
 from montleak.targets.firmware.device import Device
 from montleak.targets.variant import Variant
 
@@ -16,7 +16,14 @@ def _by_name(variants: Iterable[Variant]) -> dict[str, Variant]:
 
 
 AVR_VARIANTS = _by_name(
-    (*montgomery.VARIANTS, *products.VARIANTS, *exponentiation.VARIANTS, *rsa.VARIANTS, *ecdsa.VARIANTS)
+    (
+        *montgomery.VARIANTS,
+        *products.VARIANTS,
+        *exponentiation.VARIANTS,
+        *rsa.VARIANTS,
+        *x25519.VARIANTS,
+        *ecdsa.VARIANTS,
+    )
 )
 _CATALOGUES = {AVR: AVR_VARIANTS, **{core.value: _by_name(arm.variants(core)) for core in Core}}
 """The variants of each kind of processor: every AVR shares one, and each ARM core has its own."""

@@ -20,7 +20,8 @@ def _step(file: TargetFile, routine: Routine, firmware: Firmware) -> Step | None
         firmware.function(function)
     except InputError as error:
         raise file.root.blamed("attack.step", InputError(f"{error} It must not be inlined.")) from None
-    return Step(function, f"function {function}", secret=hooks.secret if "secret" in hooks else None)
+    spell = (lambda bits, public: hooks.secret(bits)) if "secret" in hooks else None
+    return Step(function, f"function {function}", secret=spell)
 
 
 def _intermediate(file: TargetFile, routine: Routine) -> Product | Bytewise | None:
