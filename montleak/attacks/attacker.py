@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,23 @@ def rehearsal(victim: Campaign, traces: int) -> Campaign:
     return replace(victim, name=f"{victim.name}-rehearsal", plan=Random(), count=traces)
 
 
+def confirmed_by(
+    fitting: Callable[[Sequence[Mapping[str, bytes]]], list[bool] | None], guess: Mapping[str, bytes]
+) -> bool | None:
+    """Whether the guess fits. None if `fitting` cannot say, or some byte of the guess changes nothing."""
+    fits = fitting([guess])
+    if not (fits and fits[0]):
+        return False if fits else None
+    neighbours = [
+        {**guess, name: value[:at] + bytes([value[at] ^ flipped]) + value[at + 1 :]}
+        for name, value in guess.items()
+        for at in range(len(value))
+        for flipped in _FLIPPED_BITS
+    ]
+    unchanged = np.array(fitting(neighbours)).reshape(-1, len(_FLIPPED_BITS))
+    return None if unchanged.all(axis=1).any() else True
+
+
 class Attacker:
     """All that a `Method` may use to prepare. None of it depends on the values of the victim's secrets."""
 
@@ -53,6 +70,7 @@ class Attacker:
         self._victim, self._rig, self._traces_given = victim, rig, traces_given
         self.options, self.progress, self.threads = options, progress, victim.bench.threads
         self.target_name, self.landmarks = victim.target.name, victim.target.blueprint.landmarks
+        self.routine = victim.routine
         self.inputs = {each.name: replace(each, fixed=None, constant=None) for each in victim.routine.inputs}
         self.secrets = [each for each in self.inputs.values() if each.role == "secret"]
         self.traces, self.windowed = victim.count, victim.bench.window is not None
@@ -137,17 +155,7 @@ class Attacker:
 
         None if the outputs cannot say: other inputs are unknown too, or some byte of the guess changes none.
         """
-        fits = self.fitting(view, [guess])
-        if not (fits and fits[0]):
-            return False if fits else None
-        neighbours = [
-            {**guess, name: value[:at] + bytes([value[at] ^ flipped]) + value[at + 1 :]}
-            for name, value in guess.items()
-            for at in range(len(value))
-            for flipped in _FLIPPED_BITS
-        ]
-        unchanged = np.array(self.fitting(view, neighbours)).reshape(-1, len(_FLIPPED_BITS))
-        return None if unchanged.all(axis=1).any() else True
+        return confirmed_by(partial(self.fitting, view), guess)
 
     def step_cycles(self) -> float:
         """How much longer the step takes when its decision is 1 than when it is 0."""

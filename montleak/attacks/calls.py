@@ -55,19 +55,28 @@ class CallFinder:
         lead = min(int(_LEAD_CYCLES * time_base.rate), spans.min())
         self._starts = spans[..., 0] - lead
         self._width = int(min(_LONGEST_CALL, lead + lengths.max() + int(_TAIL_CYCLES * time_base.rate)))
-        self._pattern_width = lead + min(lengths.min(), int(_PATTERN_CYCLES * time_base.rate))
-        size = 2 * _COPIES_HELD * self._starts.size * self._width
+        self.last_cycle = int(cycles.max())
+        self._moving = bool((self._starts != self._starts[0]).any())
+        # A call may be too short to recognise under noise, so its pattern begins in the code before it.
+        reach, gaps = int(_PATTERN_CYCLES * time_base.rate), self._starts[:, 1:] - spans[:, :-1, 1]
+        self._margin = int(np.clip(gaps.min(initial=self._starts.min()) // 2, 0, reach)) * self._moving
+        self._pattern_width = self._margin + lead + min(lengths.min(), reach)
+        size = 2 * _COPIES_HELD * self._starts.size * (self._margin + self._width)
         require_memory(size, f"Holding the calls of {function}", "Use --decimate, or a shorter step.")
 
     @cached_property
+    def _own_with_margin(self) -> NDArray[np.int16]:
+        pieces = self._attacker.capture(len(self._starts), slice(int(self._starts.max()) + self._width))[1]
+        return _cut(pieces, self._starts - self._margin, self._margin + self._width)
+
+    @property
     def own(self) -> NDArray[np.int16]:
         """The calls on the attacker's own device: traces × calls × samples."""
-        samples = slice(int(self._starts.max()) + self._width)
-        return _cut(self._attacker.capture(len(self._starts), samples)[1], self._starts, self._width)
+        return self._own_with_margin[..., self._margin :]
 
     def _distances(self) -> list[tuple[int, int]]:
-        """The least and the most samples to each call from the one before, or from the trace's start."""
-        gaps = np.diff(self._starts, prepend=0)
+        """The least and the most samples to each pattern from the one before, or from the trace's start."""
+        gaps = np.diff(self._starts, prepend=self._margin)
         least, most = gaps.min(axis=0), gaps.max(axis=0)
         if (least[1:] < most[1:]).any():
             # A few traces do not show every distance at every call.
@@ -78,7 +87,8 @@ class CallFinder:
         """The calls in the first trace of `view`: calls × samples."""
         pieces: Iterable[NDArray[np.int16]] = view.source.pieces(range(1))
         starts = self._starts[0]
-        if (self._starts != starts).any():
-            pieces, patterns = [np.hstack(list(pieces))], self.own[..., : self._pattern_width].mean(axis=0)
-            starts = find_occurrences(pieces[0][0], patterns, self._distances())
+        if self._moving:
+            pieces = [np.hstack(list(pieces))]
+            patterns = self._own_with_margin[..., : self._pattern_width].mean(axis=0)
+            starts = find_occurrences(pieces[0][0], patterns, self._distances()) + self._margin
         return np.asarray(_cut(pieces, starts[None], self._width)[0])

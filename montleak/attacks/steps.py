@@ -1,50 +1,52 @@
 """`spa` and `horizontal` on a declared step: read each call's decision from one trace, and spell the secret.
 
-`spa` trains a linear discriminant on the calls in traces of the attacker's own device, as in a template
-attack (Chari, Rao and Rohatgi, CHES 2002). `horizontal` has no labels: it clusters the calls of the victim's
-trace. Both try the doubtful decisions either way, and keep the first reading that gives the outputs.
+`spa` trains on the calls in traces of the attacker's own device, as in a template attack (Chari, Rao and
+Rohatgi, CHES 2002; on a ladder's swap, Nascimento et al., SAC 2016). `horizontal` has no labels: it clusters
+the calls of the victim's trace. Both flip the least sure decisions until the public values bear a guess out.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from montleak.analysis import TTest
-from montleak.analysis.classifiers.bit import BitClassifier
-from montleak.analysis.classifiers.clusters import two_clusters
-from montleak.attacks.attacker import Attacker
+from montleak.attacks.attacker import Attacker, confirmed_by
 from montleak.attacks.base import Attack, Guess, Method
 from montleak.attacks.calls import CallFinder
+from montleak.attacks.confirming import GuessTest
+from montleak.attacks.corrections import Decisions, candidates
+from montleak.attacks.step_readings import Calls, Reading, TrainedReader, clustered_readings
+from montleak.capture.sources.base import Source
 from montleak.capture.traces import Traces
-from montleak.results.checks import NotApplicable, NoVerdict
+from montleak.results.checks import AttackResult, NotApplicable, NoVerdict
 from montleak.results.figures import Figure, Series
+from montleak.results.text import counted
+from montleak.targets.routine import BIT, Rows
 
-_TRAINING_CALLS, _FEWEST_TRACES, _FEWEST_IN_CLASS, _POINTS = 2000, 8, 10, 64
+_TRAINING_CALLS, _FEWEST_TRACES, _FEWEST_IN_CLASS = 2000, 8, 10
 _SAMPLED_SECRETS = 40
 """A bit or a decision that is the same in so many random secrets is taken to be constant."""
-_SPLITS = 8
-"""The clearest clusters may be those of something public, such as a loop counter."""
-_DOUBTFUL, _MOST_GUESSES, _AT_ONCE = 3, 256, 32
-_Scores = NDArray[np.floating]
-"""One for each call. Above 0 it is read as a 1."""
+_AT_ONCE = 128
+_TRIES_PER_GUESS = 8
+"""Several sequences of decisions can spell one secret, so the search ends after so many for each guess."""
 
 
-def _corrections(scores: _Scores) -> NDArray[np.bool_]:
-    """The decisions as they were read, and then with each choice of the doubtful ones flipped.
-
-    Those are the least sure, and the first: its operands are often constants, and leak unlike the others'.
-    """
-    doubtful = [*1 + np.argsort(np.abs(scores[1:]), kind="stable")[: _DOUBTFUL - 1][::-1], 0]
-    decisions = np.tile(scores > 0, (2 ** len(doubtful), 1))
-    decisions[:, doubtful] ^= np.array(list(product((False, True), repeat=len(doubtful))))
-    return decisions
+@dataclass(frozen=True)
+class _Candidate:
+    secret: dict[str, bytes]
+    reading: Reading
+    decisions: Decisions
+    number: int
+    """Its place among the guesses, from 1."""
 
 
-def _figure(scores: _Scores) -> Figure:
-    series = [Series("decision", list(range(len(scores))), scores.astype(float).round(2).tolist())]
+def _figure(reading: Reading) -> Figure:
+    scores = reading.scores.astype(float).round(2).tolist()
+    series = [Series("decision", list(range(len(scores))), scores)]
     caption = "A score above 0 is read as a 1. The further from 0, the surer the reading."
     return Figure(
         "decisions", "One trace, call by call", "call", "score", series, caption, "points", {"even": 0}
@@ -53,6 +55,8 @@ def _figure(scores: _Scores) -> Figure:
 
 class _StepMethod(Method):
     budgeted = True
+    fewest_guesses: ClassVar[int]
+    """It may try so many however short the secret is."""
 
     def __init__(self, attacker: Attacker) -> None:
         super().__init__(attacker)
@@ -62,6 +66,7 @@ class _StepMethod(Method):
                 f"{attacker.target_name} is no exponentiation, and declares no step with the hook secret."
             )
         self._function, self._spell = step.function, step.secret
+        self._first_trial: tuple[list[Reading], _Candidate] | None = None
 
     def traces(self) -> int:
         return 1
@@ -69,84 +74,103 @@ class _StepMethod(Method):
     def prepare(self) -> None:
         if self.attacker.windowed:
             raise NoVerdict("Reading every call takes whole traces. Leave out --window.")
-        sampled = self.attacker.decisions(_SAMPLED_SECRETS)
+        sampled, own = self.attacker.decisions(_SAMPLED_SECRETS), self.attacker.own_inputs(_SAMPLED_SECRETS)
         calls = sampled.shape[1]
         self._own_traces = max(_FEWEST_TRACES, _TRAINING_CALLS // calls)
         self._finder = CallFinder(self.attacker, self._function, calls, self._own_traces)
-        self._constant, self._usual = (sampled == sampled[0]).all(axis=0), sampled[0]
-        spelt = [self._spell(each) for each in sampled.tolist()]
+        self._constant, self._usual = (sampled == sampled[0]).all(axis=0), sampled[0] > 0
+        spelt = [self._spell(each, self._public(own, at)) for at, each in enumerate(sampled.tolist())]
         self.telling_bits = {
             name: np.bitwise_or.reduce(rows ^ rows[0]).tobytes()
             for name in spelt[0]
             for rows in [np.array([list(each[name]) for each in spelt], np.uint8)]
         }
+        self._test = GuessTest(self.attacker, list(spelt[0]), self._finder.last_cycle)
+        # A search through much of a short secret would find it without any trace.
+        unlucky = 1 << int.from_bytes(b"".join(self.telling_bits.values())).bit_count() // 4
+        self._most_guesses = min(self._test.affordable, max(self.fewest_guesses, unlucky))
+
+    def guesses_tried(self, attempts: int) -> int:
+        return self._most_guesses
+
+    def _public(self, fields: Rows, trace: int) -> dict[str, bytes]:
+        names = (name for name, each in self.attacker.inputs.items() if each.role == "public")
+        return {name: fields[name][trace].tobytes() for name in names}
 
     @abstractmethod
-    def _readings(self, windows: NDArray[np.int16]) -> list[_Scores]:
-        """From calls × samples to the ways of reading them, the likeliest first."""
+    def _readings(self, calls: Calls) -> list[Reading]:
+        """The ways of reading the calls, the likeliest first."""
 
     def new_attack(self) -> Attack:
         return self._attack
 
-    def _attack(self, view: Traces) -> Guess:
-        readings = self._readings(self._finder.windows(view))
-        # No reading is corrected until every one has been tried as it is.
-        corrected = np.stack([_corrections(each) for each in readings], axis=1)
-        candidates: dict[bytes, tuple[dict[str, bytes], _Scores]] = {}
-        for correction, reading in np.ndindex(corrected.shape[:2]):
-            read = corrected[correction, reading]
-            # A rare decision can pass for a constant one, so the reading is tried without those too.
-            for decisions in np.where(self._constant, self._usual, read), read:
-                secret = self._spell(decisions.astype(int).tolist())
-                candidates.setdefault(b"".join(secret.values()), (secret, readings[reading]))
-        secrets, scores = zip(*list(candidates.values())[:_MOST_GUESSES], strict=True)
-        best = self._first_fitting(view, secrets)
-        confirmed = self.attacker.confirms(view, secrets[best])
-        return Guess(secrets[best], confirmed, figures=[_figure(scores[best])])
+    def _candidates(self, readings: list[Reading], public: dict[str, bytes]) -> Iterator[_Candidate]:
+        """Each secret once, the likeliest first."""
+        tried, seen = candidates([each.scores for each in readings], self._constant, self._usual), set()
+        for index, decisions in islice(tried, _TRIES_PER_GUESS * self._most_guesses):
+            secret = self._spell(decisions.astype(int).tolist(), public)
+            if (value := b"".join(secret.values())) not in seen:
+                seen.add(value)
+                yield _Candidate(secret, readings[index], decisions, len(seen))
 
-    def _first_fitting(self, view: Traces, secrets: Sequence[dict[str, bytes]]) -> int:
-        """Its index, or 0 if none gives the outputs."""
-        for start in range(0, len(secrets), _AT_ONCE):
-            if any(fits := self.attacker.fitting(view, secrets[start : start + _AT_ONCE]) or []):
-                return start + fits.index(True)
-        return 0
+    def _search(self, readings: list[Reading], seen: Rows) -> _Candidate:
+        """The first candidate that the public values bear out, or else the likeliest."""
+        waiting = islice(self._candidates(readings, self._public(seen, 0)), self._most_guesses)
+        batch = [likeliest := next(waiting)]
+        while batch and (fits := self._test.fitting(seen, [each.secret for each in batch])):
+            if any(fits):
+                return batch[fits.index(True)]
+            batch = list(islice(waiting, _AT_ONCE))
+        return likeliest
+
+    def _attack(self, view: Traces) -> Guess:
+        readings, seen = self._readings(self._finder.windows(view)), view.source.metadata(range(1))
+        best = self._search(readings, seen)
+        self._first_trial = self._first_trial or (readings, best)
+        confirmed = confirmed_by(partial(self._test.fitting, seen), best.secret)
+        return Guess(best.secret, confirmed, figures=[_figure(best.reading)])
+
+    def review(self, result: AttackResult, guess: Guess, victim: Source) -> AttackResult:
+        assert self._first_trial
+        (readings, best), truth = self._first_trial, victim.metadata(range(1), [BIT])[BIT][0] > 0
+
+        def accuracy(reading: Reading) -> float:
+            return float(np.mean((reading.scores > 0) == truth))
+
+        first_order = max(accuracy(each) for each in readings if each.order == 1)
+        details = {"accuracy": accuracy(best.reading), "order": best.reading.order}
+        details |= {"first_order_accuracy": first_order}
+        told = f"The first trial read {accuracy(best.reading):.1%} of {counted(len(truth), 'decision')} right"
+        if best.reading.order > 1:
+            told += f" at order 2, and {first_order:.1%} at order 1"
+        if guess.confirmed:
+            told += f", and {self._test.witness} confirmed guess {best.number:,}"
+            details["guesses"] = best.number
+        return replace(result, details={**result.details, **details}).saying(f"{told}.")
 
 
 class StepSpa(_StepMethod):
     check, question = "spa", "Does a single trace give the secret away?"
+    fewest_guesses = 16
 
     def prepare(self) -> None:
         super().prepare()
-        bits = self.attacker.decisions(self._own_traces)
+        # The first call's operands are often constants, and leak unlike the others'.
+        usual = slice(len(self._usual) > 1, None)
+        bits = self.attacker.decisions(self._own_traces)[:, usual]
         if np.bincount(bits.ravel(), minlength=2).min() < _FEWEST_IN_CLASS:
             raise NoVerdict(
                 f"The decision in {self._function} all but never changes, so there is nothing to learn."
             )
-        test = TTest(threads=self.attacker.threads)
-        for samples, decisions in zip(self._finder.own, bits, strict=True):
-            test.update(samples, decisions)
-        self._points = np.sort(np.argsort(-np.abs(test.result()[0]), kind="stable")[:_POINTS])
-        self._classifier = BitClassifier(np.vstack(list(self._finder.own[..., self._points])), bits.ravel())
+        self._reader = TrainedReader(self._finder.own[:, usual].reshape(bits.size, -1), bits.ravel())
 
-    def _readings(self, windows: NDArray[np.int16]) -> list[_Scores]:
-        return [self._classifier.scores(windows[:, self._points])]
-
-    def guesses_tried(self, attempts: int) -> int:
-        return 2 << _DOUBTFUL
+    def _readings(self, calls: Calls) -> list[Reading]:
+        return self._reader.readings(calls)
 
 
 class StepHorizontal(_StepMethod):
     check, question = "horizontal", "Does a single trace give the secret away, with no training?"
+    fewest_guesses = 256
 
-    def _readings(self, windows: NDArray[np.int16]) -> list[_Scores]:
-        sites, splits = self._finder.sites, two_clusters(windows, _SPLITS)
-        if np.ptp(sites):
-            # Calls from one place look alike, and would form a cluster whatever they decide.
-            centred = windows.astype(np.float32)
-            for site in np.unique(sites):
-                centred[sites == site] -= centred[sites == site].mean(axis=0)
-            splits = two_clusters(centred, _SPLITS) + splits
-        return [naming for split in splits for naming in (split, -split)]
-
-    def guesses_tried(self, attempts: int) -> int:
-        return _MOST_GUESSES
+    def _readings(self, calls: Calls) -> list[Reading]:
+        return clustered_readings(calls, self._finder.sites)
