@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from montleak.targets.avr.generators import fast, hfips, opf
 from montleak.targets.avr.generators.ecdsa import double_add, ladder, modular, signing
 from montleak.targets.avr.generators.ecdsa.signing import KEY_PRODUCT, SIGN, Design
-from montleak.targets.landmarks import Landmarks, Signature
-from montleak.targets.routine import Field, Routine, Rows, by_integers, to_ints, to_rows
+from montleak.targets.landmarks import Landmarks, Signature, Step
+from montleak.targets.routine import BIT, Field, Routine, Rows, by_integers, to_ints, to_rows
 from montleak.targets.variant import Blueprint, Parameters, Variant
 from montleak.targets.weierstrass import OPF160, P256, Curve, find_curve
 
@@ -72,10 +72,37 @@ def _landmark(design: Design) -> Signature:
     return Signature(design.curve, step, scalar.bits if scalar else None, shares, key_product)
 
 
+def _swap(design: Design) -> Step | None:
+    """The ladder's swap, which `bit-tvla` and `bivariate` run alone."""
+    if not design.scalar:
+        return None
+    size, names = design.field.size, ladder.COORDINATES
+    fields = [Field(name, size, "secret", design.curve.p, variable=name) for name in names]
+    if design.blinded:
+        # The firmware gets only the coin's two shares.
+        fields += [
+            Field("coin", 1, "fresh", below=2),
+            Field("mask", 1, "fresh", variable="scalar_mask"),
+            Field("share", 1, "secret", variable="scalar", derived=lambda rows: rows["coin"] ^ rows["mask"]),
+        ]
+    else:
+        fields.append(Field("coin", 1, "secret", below=2, variable="scalar"))
+    fields += [Field(f"new_{name}", size, "output", overwrites=name) for name in names]
+
+    def swapped(inputs: Rows) -> Rows:
+        coin, pairs = inputs["coin"], zip(names, names[2:] + names[:2], strict=True)
+        return {BIT: coin} | {
+            f"new_{own}": np.where(coin, inputs[other], inputs[own]) for own, other in pairs
+        }
+
+    alone = Routine(ladder.SWAP_ALONE, (), tuple(fields), swapped, coin="coin")
+    return Step(ladder.SWAP, "ladder's swap", alone)
+
+
 def _blueprint(kind: str, parameters: Parameters) -> Blueprint:
     design = _design(kind, find_curve(parameters.options["curve"]))
     sources, variable_bytes = signing.sources(design, parameters.device)
-    landmarks = Landmarks(intermediate=_landmark(design))
+    landmarks = Landmarks(_swap(design), _landmark(design))
     return Blueprint(sources, _operation(design), landmarks, window=_WINDOW, variable_bytes=variable_bytes)
 
 

@@ -140,6 +140,15 @@ def test_timing_and_taint_follow_the_nonce(kind, verdict):
         assert {"multiply_generator", "add_if_set"} <= {leak["function"] for leak in checks["taint"]["leaks"]}
 
 
+@pytest.mark.parametrize(
+    ("kind", "first_order"),
+    [("hardened", "no-leak-detected"), pytest.param("ladder", "leak", marks=pytest.mark.slow)],
+)
+def test_shares_hide_the_swaps_bit_at_first_order(kind, first_order):
+    run = montleak.evaluate(variant=f"ecdsa-{kind}", curve="opf160", check=["bit-tvla"], traces=2000, seed=1)
+    assert run["checks"]["bit-tvla"]["verdict"] == first_order
+
+
 @pytest.mark.parametrize("plan", [OneSecret(), FixedKey()])
 def test_a_key_that_stays_the_same_meets_new_nonces(plan):
     inputs = campaign(build_target("ecdsa-ladder", curve="opf160"), plan).inputs(range(8))

@@ -7,12 +7,13 @@ point at infinity included, so no scalar is a special case. No branch and no add
 from dataclasses import dataclass
 
 from montleak.targets.avr.asm import Asm
-from montleak.targets.avr.generators.ecdsa.loops import for_each_bit, for_each_byte
+from montleak.targets.avr.generators.ecdsa.loops import CURSOR, for_each_bit, for_each_byte, start_at_top
 from montleak.targets.avr.generators.ecdsa.modular import Field, Formulas
 from montleak.targets.avr.generators.ecdsa.variables import Variables, point_to
-from montleak.targets.avr.generators.words import WORD, advance
+from montleak.targets.avr.generators.words import WORD
 
-STEP = "ladder_step"
+STEP, SWAP, SWAP_ALONE = "ladder_step", "swap_points", "swap_entry"
+COORDINATES = ("x", "z", "x1", "z1")
 _REGISTERS = {"first": 18, "second": 19, "difference": 20, "mask": 21, "factor": 22, "high": 23}
 
 
@@ -92,16 +93,14 @@ def _blind(asm: Asm, scalar: Scalar) -> None:
     asm.label("share_scalar")
     point_to(asm, 26, "scalar")
     point_to(asm, 30, "scalar_mask")
-    point_to(asm, 28, f"scalar + {scalar.size}")
     with for_each_byte(asm, scalar.size):
         asm("ld first, X")
         asm("ld second, Z+")
         asm("eor first, second")
-        asm("st X+, first", "one share takes the scalar's place")
-        asm("st Y+, second", "and the other follows it")
+        asm("st X+, first", "from here on the scalar is scalar ^ scalar_mask")
 
 
-def _write_swap(asm: Asm, size: int) -> None:
+def _write_masked_swap(asm: Asm, size: int) -> None:
     with asm.function("conditional_swap", "Swaps R0 and R1 if the byte at Z has the probe's bit set."):
         asm("ld mask, Z")
         asm("and mask, probe")
@@ -124,20 +123,30 @@ def _write_swap(asm: Asm, size: int) -> None:
         asm("ret")
 
 
-def _swap(asm: Asm, label: str, scalar: Scalar) -> None:
-    asm.label(label)
-    asm("movw ZL, cursorL")
-    asm("rcall conditional_swap")
-    if scalar.blinded:
-        asm("movw ZL, cursorL", "one swap for each share of the bit")
-        advance(asm, "Z", scalar.size)
+def _write_swaps(asm: Asm, scalar: Scalar) -> None:
+    with asm.function(SWAP, "Swaps R0 and R1 if the scalar's bit under the cursor is set."):
+        asm("movw ZL, cursorL")
         asm("rcall conditional_swap")
+        if scalar.blinded:
+            asm("movw ZL, cursorL", "and again, by the bit's other share")
+            asm("subi ZL, lo8(scalar)")
+            asm("sbci ZH, hi8(scalar)")
+            asm("subi ZL, lo8(-(scalar_mask))")
+            asm("sbci ZH, hi8(-(scalar_mask))")
+            asm("rcall conditional_swap")
+        asm("ret")
+    with asm.function(SWAP_ALONE, f"Runs {SWAP} alone, on the scalar's lowest bit."):
+        asm.save(CURSOR.values())
+        start_at_top(asm, "scalar", 1)
+        asm(f"rcall {SWAP}")
+        asm.restore(CURSOR.values())
+        asm("ret")
 
 
-def _write_step(asm: Asm, compute: Formulas, scalar: Scalar) -> None:
+def _write_step(asm: Asm, compute: Formulas) -> None:
     about = "(R0, R1) becomes (2 R0, R0 + R1) if the scalar's bit is clear, and else (R0 + R1, 2 R1)."
     with asm.function(STEP, about):
-        _swap(asm, "swap_in", scalar)
+        asm(f"rcall {SWAP}")
         asm.label("add_points")
         compute("t1 = x * z1; t2 = x1 * z; t3 = x * x1; t4 = z * z1")
         compute("t5 = t1 + t2; t1 = t1 - t2; z1 = t1 * t1", "(x z1 - x1 z)^2")
@@ -151,13 +160,14 @@ def _write_step(asm: Asm, compute: Formulas, scalar: Scalar) -> None:
         compute("x = t5 * t5; t5 = t4 * t3; x = x - t5; x = x - t5", "(x^2 + 3 z^2)^2 - 8 b x z^3")
         compute("t5 = t3 * t1; t5 = t5 + t5; t5 = t5 + t5; t1 = t4 * t2")
         compute("z = t5 + t1", "4 x z (x^2 - 3 z^2) + 4 b z^4")
-        _swap(asm, "swap_back", scalar)
+        asm.label("swap_back")
+        asm(f"rcall {SWAP}")
         asm("ret")
 
 
 def write(asm: Asm, compute: Formulas, variables: Variables, field: Field, scalar: Scalar) -> None:
     """Writes `multiply_generator`. If the scalar is blinded, `scale` randomises the coordinates too."""
-    variables.declare(scalar.size * (1 + scalar.blinded), "scalar")
+    variables.declare(scalar.size, "scalar")
     asm.registers(**_REGISTERS)
     with asm.function("multiply_generator", "x / z is the x coordinate of nonce * G."):
         asm.remark("scalar = nonce")
@@ -177,6 +187,7 @@ def write(asm: Asm, compute: Formulas, variables: Variables, field: Field, scala
         with for_each_bit(asm, "each_bit", "scalar", scalar.bits):
             asm(f"rcall {STEP}")
         asm("ret")
-    _write_step(asm, compute, scalar)
-    _write_swap(asm, field.size)
+    _write_step(asm, compute)
+    _write_swaps(asm, scalar)
+    _write_masked_swap(asm, field.size)
     _write_row(asm, scalar)
