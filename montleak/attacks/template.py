@@ -31,7 +31,7 @@ from montleak.leakage_models.hypotheses.products import (
 )
 from montleak.results.checks import AttackResult, NotApplicable, NoVerdict
 from montleak.results.figures import Figure, Series
-from montleak.targets.landmarks import Exponentiation, Product
+from montleak.targets.landmarks import Exponentiation, Product, Signature
 
 _POINTS, _MOST_ATTACKED, _MOST_TRAINING, _SUMS_HELD = 24, 500, 50_000, 1 << 24
 _FEWEST_TRAINING = 100
@@ -63,7 +63,11 @@ class _Labels:
 
 
 def _labels(attacker: Attacker) -> _Labels:
-    intermediate, secrets = attacker.landmarks.intermediate, attacker.secrets
+    intermediate = attacker.landmarks.intermediate
+    secrets = [each for each in attacker.secrets if not each.ephemeral]
+    if isinstance(intermediate, Signature) and not attacker.windowed:
+        window = intermediate.key_product.function
+        raise NotApplicable(f"A whole signature is too long for templates. Use --window {window}.")
     if isinstance(intermediate, Exponentiation):
         raise NotApplicable("Templates are built for an operand's bytes. `spa` and `cpa` attack an exponent.")
     if len(secrets) != 1:
