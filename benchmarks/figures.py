@@ -65,11 +65,14 @@ def montleak(*words: str | Path) -> str:
     return done.stdout
 
 
+def whole_run_into(folder: Path, *options: str | Path) -> Any:
+    """The results of a seeded `capture run`."""
+    return json.loads(montleak("capture", "run", *options, "--seed", SEED, "--out", folder, "--json"))
+
+
 def run_into(folder: Path, *options: str | Path) -> Any:
-    """The `checks` of a seeded `capture run`."""
-    return json.loads(montleak("capture", "run", *options, "--seed", SEED, "--out", folder, "--json"))[
-        "checks"
-    ]
+    """Their `checks`."""
+    return whole_run_into(folder, *options)["checks"]
 
 
 @cache
@@ -102,6 +105,18 @@ def measure_successes(row: Row) -> list[float]:
     rates, trials = {each["traces"]: each["rate"] for each in attack["success_rate"]}, attack["trials"]
     counts = [count for count in map(int, numbers(row["Traces"])) if count in rates]
     return [value for count in counts for value in (round(rates[count] * trials), trials)]
+
+
+def measure_protocol(row: Row) -> list[float]:
+    """The traces that half the trials needed, or else those tried; the successes; and the most cycles."""
+    options = f"--variant {quoted(row['Variant'])[0]} --check {quoted(row['Check'])[0]} --no-store"
+    with tempfile.TemporaryDirectory() as scratch:
+        results = whole_run_into(Path(scratch, "run"), *options.split())
+    (attack,) = results["checks"].values()
+    successes = round(attack["success_rate"][-1]["rate"] * attack["trials"])
+    interval = [100 * each for each in attack["success_interval"]]
+    traces = attack["traces_needed"] or attack["traces"]
+    return [traces, successes, attack["trials"], *interval, results["cycles"]["max"]]
 
 
 def measure_keys(row: Row) -> list[float]:
@@ -173,6 +188,12 @@ TABLES = {
     "strict": Table("power-model.md", "Masked code and `strict`", ("Value",), measure_keys),
     "exponentiation": Table("exponentiation.md", "Measured results", ("Successes",), measure_successes),
     "exponentiation-1024": Table("exponentiation.md", "Long traces", ("Successes",), measure_successes),
+    "protocols": Table(
+        "protocols.md",
+        "Attack against defence",
+        ("Traces to the key", "Successes (95% interval)", "Cycles"),
+        measure_protocol,
+    ),
 }
 NOT_COVERED = [
     ("performance.md", "The simulator", "speeds depend on the machine: against_simavr.py, diverging.py"),
