@@ -2,13 +2,14 @@
 
     python benchmarks/against_scalib.py [--threads N] [--repeats N] [NAME...]
 
+SCALib always takes int16. The cases that end in -float32 give us the same traces in volts.
 Set MONTLEAK_SIMD=avx2 to measure that path. Exits with 1 if a ratio misses its target or the results differ.
 """
 
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,9 +49,12 @@ def cases(threads: int) -> list[Case]:
     models = np.empty((VARIABLES, CLASSES, SAMPLES))
     models[:] = leakage[:, None]
 
-    def ours(make: Callable[..., Any], setting: object, known: Array) -> Array:
+    # As a scope would give them, with a gain that is no power of two.
+    volts = traces * np.float32(0.00123) + np.float32(0.4)
+
+    def ours(samples: Array, make: Callable[..., Any], setting: object, known: Array) -> Array:
         accumulator = make(setting, threads=threads)
-        accumulator.update(traces, known)
+        accumulator.update(samples, known)
         return np.asarray(accumulator.result())
 
     def their_ttest(order: int) -> Array:
@@ -75,14 +79,18 @@ def cases(threads: int) -> list[Case]:
     seen = np.sqrt(square - mean**2)
     cpa_scale = (leakage.std() / seen * np.sqrt(1 - 1 / TRACES))[..., None]
 
-    return [
-        *(
-            Case(f"ttest-{order}", target, partial(ours, TTest, order, groups), partial(their_ttest, order))
-            for order, target in ((1, 4), (2, 2), (3, 2))
-        ),
-        Case("snr", 1.5, partial(ours, SNR, CLASSES, labels), their_snr),
-        Case("cpa", 3, partial(ours, CPA, table, labels), their_cpa, cpa_scale),
-    ]
+    def on(samples: Array, suffix: str, targets: Sequence[float]) -> list[Case]:
+        run = partial(ours, samples)
+        return [
+            *(
+                Case(f"ttest-{n}{suffix}", target, partial(run, TTest, n, groups), partial(their_ttest, n))
+                for n, target in enumerate(targets[:3], start=1)
+            ),
+            Case(f"snr{suffix}", targets[3], partial(run, SNR, CLASSES, labels), their_snr),
+            Case(f"cpa{suffix}", targets[4], partial(run, CPA, table, labels), their_cpa, cpa_scale),
+        ]
+
+    return on(traces, "", (4, 2, 2, 1.5, 3)) + on(volts, "-float32", (2,) * 5)
 
 
 def measure(case: Case, repeats: int, clock: Callable[[], float]) -> tuple[float, float, float]:
@@ -104,7 +112,7 @@ def measure(case: Case, repeats: int, clock: Callable[[], float]) -> tuple[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="ttest-1, ttest-2, ttest-3, snr or cpa")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="ttest-1 to -3, snr or cpa, each also -float32")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()

@@ -35,7 +35,7 @@ class PowerSums:
     def central_sums(self, first: int, out: NDArray[np.float64]) -> None: ...
 
 def central_sums(
-    traces: NDArray[np.float64],
+    traces: NDArray[np.float32] | NDArray[np.float64],
     lengths: NDArray[np.uint64],
     groups: NDArray[np.uint8],
     order: int,
@@ -54,7 +54,7 @@ def welch(
     """
 
 def add_classes(
-    traces: NDArray[np.int16] | NDArray[np.float64],
+    traces: NDArray[np.int16] | NDArray[np.float32] | NDArray[np.float64],
     lengths: NDArray[np.uint64],
     labels: NDArray[np.uint32],
     classes: int,

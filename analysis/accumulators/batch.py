@@ -89,7 +89,10 @@ class Batch:
     high: float
 
     @classmethod
-    def of(cls, traces: ArrayLike, lengths: ArrayLike | None, name: str = "traces") -> "Batch":
+    def of(
+        cls, traces: ArrayLike, lengths: ArrayLike | None, name: str = "traces", *, scan_singles: bool = True
+    ) -> "Batch":
+        """Without `scan_singles` float32 is not read, and the caller must notice what is not finite."""
         array = numbers(traces, name)
         if array.ndim != 2:
             raise InputError(
@@ -102,6 +105,8 @@ class Batch:
             ends = plain(indices(lengths, "length", rows, samples + 1), np.uint64)
         if array.dtype.kind != "f" and np.can_cast(array.dtype, np.int16):
             return cls(array, ends, -(1 << 15), (1 << 15) - 1)
+        if array.dtype == np.float32 and not scan_singles:
+            return cls(array, ends, -LARGEST, LARGEST)
         return cls(array, ends, *extremes(array, ends, name))
 
     @property

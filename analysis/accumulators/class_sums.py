@@ -17,7 +17,7 @@ from montleak.analysis.accumulators.batch import (
     spans,
     whole_number,
 )
-from montleak.analysis.accumulators.blocked_sums import BlockedSums, suffix_sums
+from montleak.analysis.accumulators.blocked_sums import PIVOT, BlockedSums, suffix_sums
 from montleak.errors import InputError
 
 _MOST_CLASSES = 1 << 24
@@ -43,7 +43,7 @@ class _ClassSums(BlockedSums):
         variables = values.shape[1]
         lines = variables * self._classes
         with self._adding(batch, lines, lines) as slots:
-            dtype, work = np.int16 if self._takes_codes(batch) else np.float64, variables + 4
+            dtype, work = self._fastest_type(batch), variables + 4
             for rows in self._runs(batch, dtype, work, min(1 << 15, (1 << 22) // variables)):
                 classes = plain(values[rows], np.uint32)
                 places = (
@@ -52,6 +52,14 @@ class _ClassSums(BlockedSums):
                 np.add.at(self._tallies.reshape(-1), places.ravel(), 1.0)
                 for tile, within, state in self._tiles(batch, rows, dtype, work):
                     _engine.add_classes(tile, within, classes, self._classes, state, self._threads)
+
+    def _fastest_type(self, batch: Batch) -> type[np.generic]:
+        if self._takes_codes(batch):
+            return np.int16
+        pivots = self._state[:, PIVOT]
+        if batch.traces.dtype == np.float32 and np.array_equal(plain(pivots, np.float32), pivots):
+            return np.float32
+        return np.float64
 
     def _check_lines(self, lines: int) -> None:
         if self._variables not in (0, lines // self._classes):

@@ -29,6 +29,8 @@ from montleak.errors import InputError
 
 _BLOCK = 1 << 16
 _ROUNDING = 1e-12
+_FLOAT_ROWS = 1 << 13
+"""The most traces summed about one centre, which the engine takes from the first few."""
 
 
 class TTest(Accumulator):
@@ -70,15 +72,15 @@ class TTest(Accumulator):
 
     def update(self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None) -> None:
         """Adds traces × samples, each in group 0 or 1. Samples beyond a trace's length are ignored."""
-        batch = Batch.of(traces, lengths)
+        batch = Batch.of(traces, lengths, scan_singles=False)
         sides = plain(indices(groups, "group", batch.rows, 2), np.uint8)
         dtype = batch.dtype(self._integers.limit)
-        self._grow(batch.samples, batch.samples if dtype is np.float64 else 0)
-        offset = 0 if dtype is np.float64 else self._offset(batch)
+        if dtype is np.float64:
+            self._add_floats(batch, sides)
+            return
+        self._grow(batch.samples, 0)
+        offset = self._offset(batch)
         with self._changing():
-            if dtype is np.float64:
-                self._add_floats(batch, sides)
-                return
             dtype = np.int16 if offset else dtype
             sums = _engine.PowerSums(self._order) if offset else self._integers
             for rows, piece in batch.pieces(dtype, 1 << (28 if self._order == 1 else 26), offset):
@@ -145,7 +147,7 @@ class TTest(Accumulator):
     def _bytes_per_sample(self, *, floats: bool = False) -> int:
         """Memory for each sample, the result included."""
         exact = 16 + 64 * self._order + 8 * (self._order + 4)
-        return exact + (64 * (self._order + 1) if floats else 0)
+        return exact + (96 * (self._order + 1) if floats else 0)
 
     def _offset(self, batch: Batch) -> int:
         """What to subtract from unsigned ADC codes, such as 0 to 4095, so that they fit a faster path."""
@@ -158,22 +160,36 @@ class TTest(Accumulator):
         elif low >= 0 and 2048 <= high < 4096 and self._order > 1:
             offset = 2048
         if offset:
-            reserve(batch.samples * self._bytes_per_sample(), f"A t-test of {batch.samples:,} samples")
+            self._reserve(batch.samples, floats=False)
         return offset
 
     def _add_floats(self, batch: Batch, sides: NDArray[np.uint8]) -> None:
-        for rows, piece in batch.pieces(np.float64, 1 << 26):
+        """The batch is summed apart first. Its sums show a value that is not finite, which saves a pass."""
+        if batch.samples > self._floats.shape[-1]:
+            self._reserve(batch.samples, floats=True)
+        dtype = np.float32 if batch.traces.dtype == np.float32 else np.float64
+        total = self._table(0)
+        for rows, piece in batch.pieces(dtype, min(1 << 26, _FLOAT_ROWS * batch.samples)):
             table = self._table(batch.samples)
             _engine.central_sums(piece, batch.lengths[rows], sides[rows], self._order, self._threads, table)
-            _absorb(self._floats, table)
+            if not np.isfinite(table[-1]).all():
+                extremes(batch.traces, batch.lengths, "traces")  # It raises, and names the value.
+            _absorb(table, total)
+            total = table
+        self._grow(batch.samples, batch.samples)
+        with self._changing():
+            _absorb(self._floats, total)
 
     def _table(self, samples: int) -> Floats:
         return np.zeros((2 * self._order + 2, 2, samples))
 
+    def _reserve(self, samples: int, *, floats: bool) -> None:
+        reserve(samples * self._bytes_per_sample(floats=floats), f"A t-test of {samples:,} samples")
+
     def _grow(self, samples: int, float_samples: int) -> None:
         floats = float_samples > self._floats.shape[-1]
         if floats or samples > self._integers.samples:
-            reserve(samples * self._bytes_per_sample(floats=floats), f"A t-test of {samples:,} samples")
+            self._reserve(samples, floats=floats)
             self._integers.grow(samples)
             self._floats = widened(self._floats, float_samples)
 

@@ -149,6 +149,22 @@ def test_unsigned_codes_with_one_that_is_not(kind, rng):
         kind.check(kind.fed(traces, known), traces, known)
 
 
+def test_volts_whose_first_traces_are_far_from_the_rest(kind, rng):
+    """Float sums are centred on the first traces."""
+    traces, known = rng.normal(0.4, 0.01, (9001, 5)).astype(np.float32), kind.known(rng, 9001)
+    traces[:70] += np.float32(50)
+    kind.check(kind.fed(traces, known), traces, known)
+
+
+def test_float32_after_a_first_value_that_float32_cannot_hold(kind, rng):
+    traces, known = codes(rng).astype(np.float64), kind.known(rng, 301)
+    traces[0] += 0.1
+    lengths, total = np.r_[70, rng.integers(60, 71, 300)], kind.make()
+    total.update(traces[:1], known[:1])
+    total.update(traces[1:].astype(np.float32), known[1:], lengths[1:])
+    kind.check(total, traces, known, lengths)
+
+
 def test_more_traces_than_narrow_sums_hold(kind, rng):
     traces = rng.integers(0, 4, (70_001, 3), np.int16) + np.array([2044, -32768, 32764], np.int16)
     known = kind.known(rng, len(traces))
@@ -172,7 +188,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", ["i2", "f8"])
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
 def test_any_layout(kind, rng, layout, dtype):
     arrays = (
         codes(rng).astype(dtype),
@@ -223,7 +239,7 @@ def test_integers_give_the_same_bits_however_they_are_split(name, cuts, span, se
     assert np.array_equal(total.result(), kind.fed(traces, known, lengths).result())
 
 
-@pytest.mark.parametrize("scale", [np.int16(1), np.int16(8), np.int16(64), 0.1])
+@pytest.mark.parametrize("scale", [np.int16(1), np.int16(8), np.int16(64), np.float32(0.1), 0.1])
 def test_the_same_bits_on_every_simd_path_and_thread_count(kind, rng, scale):
     traces, known = codes(rng, 2001, 1100) * scale, kind.known(rng, 2001)
     lengths = rng.choice([777, 1100], 2001)
@@ -246,7 +262,7 @@ def test_work_that_is_cut_into_many_calls(kind, rng, monkeypatch, dtype):
     kind.check(kind.fed(traces, known, lengths, threads=1), traces, known, lengths)
 
 
-@pytest.mark.parametrize("value", [5, 0.1, 1e-300, 1e39])
+@pytest.mark.parametrize("value", [5, np.float32(0.1), 0.1, 1e-300, 1e39])
 def test_a_sample_that_never_varies_gives_0(kind, rng, value):
     assert not kind.fed(np.full((301, 2), value), kind.known(rng, 301), batch=100).result().any()
 
@@ -286,14 +302,16 @@ def test_bad_input_is_named_and_changes_nothing(kind, rng):
     accumulator = kind.fed(traces, known)
     before = pickle.dumps(accumulator)
 
-    def spoilt(array, value):
-        array = array.astype(np.float64)
+    def spoilt(array, value, dtype=np.float64):
+        array = array.astype(dtype)
         array[300] = value
         return array
 
     for message, arguments in [
         ("nan in row 300, column 0", (spoilt(traces, np.nan), known)),
         ("-inf in row 300", (spoilt(traces, -np.inf), known)),
+        ("nan in row 300, column 0", (spoilt(traces, np.nan, np.float32), known)),
+        ("-inf in row 300", (spoilt(traces, -np.inf, np.float32), known)),
         ("1e\\+200 in row 300", (spoilt(traces, 1e200), known)),
         ("300.* nan|nan in row 300", (traces, spoilt(known, np.nan))),
         ("two axes", (traces[0], known)),

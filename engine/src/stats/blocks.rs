@@ -17,6 +17,13 @@ pub enum Values<'py> {
     Floats(PyReadonlyArray2<'py, f64>),
 }
 
+/// Class sums also take float32.
+#[derive(FromPyObject)]
+pub enum Traces<'py> {
+    Singles(PyReadonlyArray2<'py, f32>),
+    Others(Values<'py>),
+}
+
 impl Values<'_> {
     fn shape(&self) -> [usize; 2] {
         let shape = match self {
@@ -41,24 +48,32 @@ fn lines<'a>(
 #[pyfunction]
 pub fn add_classes(
     py: Python<'_>,
-    traces: Values<'_>,
+    traces: Traces<'_>,
     lengths: PyReadonlyArray1<'_, u64>,
     labels: PyReadonlyArray2<'_, u32>,
     classes: usize,
     mut state: PyReadwriteArray3<'_, f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let ([rows, samples], variables) = (traces.shape(), labels.shape()[1]);
+    let [rows, samples] = match &traces {
+        Traces::Singles(traces) => [traces.shape()[0], traces.shape()[1]],
+        Traces::Others(traces) => traces.shape(),
+    };
+    let variables = labels.shape()[1];
     require(labels.shape()[0] == rows, "labels for each trace")?;
     let labels = class_sums::Labels::new(labels.as_slice()?, variables, classes)
         .ok_or_else(|| PyValueError::new_err("a label is out of range"))?;
     let state = lines(&mut state, variables * classes, samples)?;
     match &traces {
-        Values::Codes(traces) => {
+        Traces::Singles(traces) => {
+            let batch = batch(traces, &lengths)?;
+            py.detach(|| class_sums::add_singles(batch, labels, state, threads));
+        }
+        Traces::Others(Values::Codes(traces)) => {
             let batch = batch(traces, &lengths)?;
             py.detach(|| class_sums::add_codes(batch, labels, state, threads));
         }
-        Values::Floats(traces) => {
+        Traces::Others(Values::Floats(traces)) => {
             let batch = batch(traces, &lengths)?;
             py.detach(|| class_sums::add_values(batch, labels, state, threads));
         }

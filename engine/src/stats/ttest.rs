@@ -96,23 +96,39 @@ impl PowerSums {
     }
 }
 
+#[derive(FromPyObject)]
+pub enum Floats<'py> {
+    Singles(PyReadonlyArray2<'py, f32>),
+    Doubles(PyReadonlyArray2<'py, f64>),
+}
+
 #[pyfunction]
 pub fn central_sums(
     py: Python<'_>,
-    traces: PyReadonlyArray2<'_, f64>,
+    traces: Floats<'_>,
     lengths: PyReadonlyArray1<'_, u64>,
     groups: PyReadonlyArray1<'_, u8>,
     order: usize,
     threads: usize,
     mut out: PyReadwriteArray3<'_, f64>,
 ) -> PyResult<()> {
-    let batch = batch(&traces, &lengths)?;
-    require(groups.len() == batch.rows(), "one group for each trace")?;
-    require(
-        out.shape() == [2 * order + 2, 2, batch.samples()],
-        "wrong shape",
-    )?;
+    require((1..=3).contains(&order), "the order is 1, 2 or 3")?;
+    require(groups.len() == lengths.len(), "one group for each trace")?;
+    let samples = match &traces {
+        Floats::Singles(traces) => traces.shape()[1],
+        Floats::Doubles(traces) => traces.shape()[1],
+    };
+    require(out.shape() == [2 * order + 2, 2, samples], "wrong shape")?;
     let (groups, out) = (groups.as_slice()?, out.as_slice_mut()?);
-    py.detach(|| montleak_stats::central_sums(batch, groups, order, threads, out));
+    match &traces {
+        Floats::Singles(traces) => {
+            let batch = batch(traces, &lengths)?;
+            py.detach(|| montleak_stats::central_sums(batch, groups, order, threads, out));
+        }
+        Floats::Doubles(traces) => {
+            let batch = batch(traces, &lengths)?;
+            py.detach(|| montleak_stats::central_sums(batch, groups, order, threads, out));
+        }
+    }
     Ok(())
 }

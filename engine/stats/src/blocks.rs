@@ -70,6 +70,27 @@ fn columns(block: usize) -> Range<usize> {
     block * WIDTH..(block + 1) * WIDTH
 }
 
+/// Copying comes first and alone, so that many reads from memory are under way at once.
+#[inline(always)]
+fn copy_block<T: Copy>(
+    batch: Batch<T>,
+    rows: Range<usize>,
+    block: usize,
+    padding: [T; WIDTH],
+    tile: &mut Vec<Row<T>>,
+) {
+    tile.resize(rows.len(), Row(padding));
+    for (row, Row(line)) in rows.zip(tile.iter_mut()) {
+        let part = batch.part(row, &columns(block));
+        if let Ok(whole) = part.try_into() {
+            *line = whole;
+        } else {
+            *line = padding;
+            line[..part.len()].copy_from_slice(part);
+        }
+    }
+}
+
 /// Copies a block of some traces into `tile` with zeros beyond their ends, adds them to the block's
 /// `head`, and returns the largest magnitude.
 #[inline(always)]
@@ -80,18 +101,8 @@ pub(crate) fn load_codes(
     tile: &mut Vec<Row<i16>>,
     head: &mut [Line],
 ) -> u32 {
-    tile.resize(rows.len(), Row([0; WIDTH]));
+    copy_block(batch, rows, block, [0; WIDTH], tile);
     let (mut low, mut high) = ([0; WIDTH], [0; WIDTH]);
-    // Copying comes first and alone, so that many reads from memory are under way at once.
-    for (row, Row(line)) in rows.zip(tile.iter_mut()) {
-        let part = batch.part(row, &columns(block));
-        if let Ok(whole) = part.try_into() {
-            *line = whole;
-        } else {
-            line.fill(0);
-            line[..part.len()].copy_from_slice(part);
-        }
-    }
     for Row(line) in tile.iter() {
         for lane in 0..WIDTH {
             low[lane] = line[lane].min(low[lane]);
@@ -135,6 +146,29 @@ pub(crate) fn load_floats(
         for lane in 0..WIDTH {
             sums[lane] += line[lane];
             squares[lane] += line[lane] * line[lane];
+        }
+    }
+    add_floats(&mut head[1], &sums);
+    add_floats(&mut head[2], &squares);
+}
+
+/// As [`load_floats`], but the tile keeps the values as they are, with the pivots beyond a trace's
+/// end.
+#[inline(always)]
+pub(crate) fn load_singles(
+    batch: Batch<f32>,
+    rows: Range<usize>,
+    block: usize,
+    tile: &mut Vec<Row<f32>>,
+    head: &mut [Line],
+) {
+    let (pivots, mut sums, mut squares) = (head[0], [0.0; WIDTH], [0.0; WIDTH]);
+    copy_block(batch, rows, block, pivots.map(|pivot| pivot as f32), tile);
+    for Row(line) in tile.iter() {
+        for lane in 0..WIDTH {
+            let value = f64::from(line[lane]) - pivots[lane];
+            sums[lane] += value;
+            squares[lane] += value * value;
         }
     }
     add_floats(&mut head[1], &sums);

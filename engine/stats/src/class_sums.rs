@@ -12,6 +12,7 @@ use std::ops::Range;
 
 /// The most rows summed at once: their tile stays in cache, and their 16-bit values sum in 32 bits.
 const CODE_ROWS: usize = 1 << 15;
+const SINGLE_ROWS: usize = 1 << 13;
 const FLOAT_ROWS: usize = 1 << 12;
 
 /// Each trace's class for each variable.
@@ -139,6 +140,39 @@ pub fn add_values(batch: Batch<f64>, labels: Labels, state: &mut [Line], threads
                         add_floats(&mut sums, &tile[usize::from(row)].0);
                     }
                     add_floats(&mut lines[*line], &sums);
+                }
+            })
+        });
+    }
+}
+
+/// Adds float32 traces, whose pivots must be float32 too. A tile of them is half the size. They are
+/// summed as they are, in float64, which has bits to spare for taking the pivots off afterwards.
+pub fn add_singles(batch: Batch<f32>, labels: Labels, state: &mut [Line], threads: usize) {
+    /// The samples whose sums fit the registers.
+    const STRIP: usize = 32;
+    let work = 4 * batch.rows() * batch.samples() * labels.variables;
+    for rows in runs(batch.rows(), SINGLE_ROWS) {
+        let members = labels.sorted(&rows);
+        let blocks = state.chunks_exact_mut(labels.lines()).enumerate();
+        share(threads, work, blocks, Vec::new, |tile, (block, lines)| {
+            dispatch!(montleak_simd::level(), _ => {
+                let pivots = lines[0];
+                load_singles(batch, rows.clone(), block, tile, lines);
+                for (line, listed) in &members.populated {
+                    for first in (0..WIDTH).step_by(STRIP) {
+                        let mut sums = [0.0; STRIP];
+                        for &row in &members.rows[listed.clone()] {
+                            let values = &tile[usize::from(row)].0[first..][..STRIP];
+                            for (sum, &value) in sums.iter_mut().zip(values) {
+                                *sum += f64::from(value);
+                            }
+                        }
+                        for (sum, pivot) in sums.iter_mut().zip(&pivots[first..]) {
+                            *sum -= listed.len() as f64 * pivot;
+                        }
+                        add_floats(&mut lines[*line][first..][..STRIP], &sums);
+                    }
                 }
             })
         });
