@@ -5,13 +5,13 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-from distributed import Client, KilledWorker, Security, rpc
+from distributed import Client, KilledWorker, Security, get_worker, rpc
 from distributed.client import ClosedClientError
 from distributed.utils import LoopRunner
 
@@ -22,8 +22,6 @@ CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 30.0
 """How long a cluster may be without workers, at the start or after it has lost them."""
 _POLL_SECONDS = 0.25
-_TASKS_A_SLOT = 3
-"""Enough that no worker waits for the client. It bounds the results that the workers hold."""
 
 
 @contextmanager
@@ -42,11 +40,16 @@ def quiet_dask() -> Iterator[None]:
             logger.setLevel(level)
 
 
+def _perform(wanted: Mapping[str, str], parcel: bytes, job: bytes, traces: range) -> Any:
+    """Every task checks the versions, because a worker may join at any time."""
+    if reason := tasks.refusal(f"The worker {get_worker().address}", tasks.versions(), wanted):
+        return tasks.Failure(SetupError, reason)
+    return tasks.perform(parcel, job, traces)
+
+
 class Connection:
-    def __init__(
-        self, client: Any, wanted: Mapping[str, str], hopeless: Callable[[], str | None] | None
-    ) -> None:
-        self._client, self._wanted, self._hopeless = client, wanted, hopeless
+    def __init__(self, client: Any, wanted: Mapping[str, str]) -> None:
+        self._client, self._wanted = client, wanted
         self._address = client.scheduler.address
         self._had_workers = time.monotonic()
         self.slots = 0
@@ -58,9 +61,6 @@ class Connection:
         )
         if slots:
             self.slots, self._had_workers = slots, time.monotonic()
-        elif self._hopeless:
-            if reason := self._hopeless():
-                raise SetupError(reason)
         elif time.monotonic() - self._had_workers > WORKER_SECONDS:
             raise SetupError(
                 f"The cluster at {self._address} has had no workers for {WORKER_SECONDS:g} seconds. "
@@ -118,27 +118,20 @@ class Connection:
                 raise self._lacking("A worker", error) from None
 
     def perform(self, parcel: bytes, job: bytes, parts: Iterable[range]) -> Iterator[Any]:
-        """Each part's result, in order. A result stays on its worker until its turn.
-
-        A task carries all that it needs, so the scheduler can give a dead worker's tasks to any other.
-        """
+        """A result stays on its worker until its turn."""
         parts, name = iter(parts), f"montleak-{uuid.uuid4().hex}"
         pending: deque[Any] = deque()
         with self._explained():
             self._count_slots()
         while True:
             with self._explained():
-                for part in islice(parts, max(0, _TASKS_A_SLOT * self.slots - len(pending))):
+                for part in islice(parts, max(0, tasks.TASKS_A_SLOT * self.slots - len(pending))):
                     key = (name, part.start, part.stop)
-                    pending.append(
-                        self._client.submit(tasks.perform, self._wanted, parcel, job, part, key=key)
-                    )
+                    pending.append(self._client.submit(_perform, self._wanted, parcel, job, part, key=key))
                 if not pending:
                     return
                 result = self._result(pending.popleft())
-            if isinstance(result, tasks.Failure):
-                raise result.kind(result.message)
-            yield result
+            yield tasks.unwrapped(result)
 
 
 def _require_scheduler(address: str) -> None:
@@ -158,10 +151,7 @@ def _require_scheduler(address: str) -> None:
 
 
 @contextmanager
-def connect(
-    address: str, wanted: Mapping[str, str], hopeless: Callable[[], str | None] | None = None
-) -> Iterator[Connection]:
-    """`hopeless` gives the reason once no worker can come any more. Without it, there is a time limit."""
+def connect(address: str, wanted: Mapping[str, str]) -> Iterator[Connection]:
     try:
         _require_scheduler(address)
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -174,7 +164,7 @@ def connect(
             f"Cannot use the scheduler address {address!r}: {error}. Write it as tcp://HOST:PORT."
         ) from None
     try:
-        connection = Connection(client, wanted, hopeless)
+        connection = Connection(client, wanted)
         connection.admit()
         yield connection
     finally:

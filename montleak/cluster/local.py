@@ -1,94 +1,109 @@
-"""A cluster on this machine, which listens on the loopback interface only.
+"""Workers on this machine: processes that run this module, and take tasks through a pipe.
 
-Its workers run this module. Dask's own would be started by `multiprocessing`, which runs a user's script
-again in each of them.
+Dask takes seconds to start, and `multiprocessing` would run a user's script again in each worker.
 """
 
-import asyncio
 import os
+import pickle
 import subprocess
 import sys
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any
 
-import dask
-from distributed import LocalCluster, Worker
+from montleak.cluster import tasks
+from montleak.errors import SetupError
 
-from montleak.cluster.connection import Connection, connect, quiet_dask
-
-_HOST = "127.0.0.1"
-_NO_PAGES: dict[str, list[str]] = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-}
-_NO_PROFILER = {"distributed.worker.profile.enabled": False}
+Process = subprocess.Popen[bytes]
 
 
-@contextmanager
-def _worker(address: str, threads: int, folder: str) -> Iterator["subprocess.Popen[bytes]"]:
-    """In a session of its own, so that Ctrl-C reaches only the client, which then ends it."""
-    command = [sys.executable, "-P", "-m", __name__, address, str(threads), folder]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+class Pool:
+    """Each task is handed out by a thread, which waits for an idle worker and then for its answer."""
 
+    def __init__(self, processes: list[Process], threads: ThreadPoolExecutor) -> None:
+        self.slots, self._processes, self._threads = len(processes), processes, threads
+        self._idle: SimpleQueue[Process] = SimpleQueue()
+        for process in processes:
+            self._idle.put(process)
 
-@contextmanager
-def start(workers: int, threads: int, wanted: Mapping[str, str]) -> Iterator[Connection]:
-    """`threads` is for each worker."""
-    with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PROFILER}))
-        cluster = LocalCluster(
-            n_workers=0,
-            host=_HOST,
-            protocol="tcp://",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_HOST}:0"},
-            silence_logs=False,
+    def _ask(self, parcel: bytes, job: bytes, traces: range) -> Any:
+        while any(process.poll() is None for process in self._processes):
+            process = self._idle.get()
+            assert process.stdin and process.stdout
+            try:
+                pickle.dump((parcel, job, traces), process.stdin)
+                process.stdin.flush()
+                answer = pickle.load(process.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                process.kill()
+                process.wait()
+            else:
+                self._idle.put(process)
+                return answer
+        self._idle.put(self._processes[0])  # This wakes a thread that waits, to find that it is dead too.
+        raise SetupError(
+            "Every worker has died, perhaps for lack of memory. Use fewer --workers, or a --window."
         )
-        address = stack.enter_context(cluster).scheduler_address
-        processes = [stack.enter_context(_worker(address, threads, folder)) for _ in range(workers)]
 
-        def hopeless() -> str | None:
-            if any(process.poll() is None for process in processes):
-                return None
-            return "Every worker has died, perhaps for lack of memory. Use fewer --workers, or a --window."
-
-        yield stack.enter_context(connect(address, wanted, hopeless))
-
-
-async def _serve(address: str, threads: int, folder: str) -> None:
-    async with Worker(
-        address,
-        nthreads=threads,
-        host=_HOST,
-        dashboard=False,
-        dashboard_address=f"{_HOST}:0",
-        local_directory=folder,
-        memory_limit=0,
-    ) as worker:
-        await worker.finished()
+    def perform(self, parcel: bytes, job: bytes, parts: Iterable[range]) -> Iterator[Any]:
+        parts, pending = iter(parts), deque[Future[Any]]()
+        try:
+            while True:
+                more = islice(parts, tasks.TASKS_A_SLOT * self.slots - len(pending))
+                pending.extend(self._threads.submit(self._ask, parcel, job, part) for part in more)
+                if not pending:
+                    return
+                yield tasks.unwrapped(pending.popleft().result())
+        finally:
+            for future in pending:
+                future.cancel()
 
 
-def _end_with_the_client() -> None:
-    """The pipe closes however the client ends."""
-    os.read(0, 1)
-    os._exit(0)
+def _close(process: Process) -> None:
+    with suppress(OSError), process:  # A task may be left in the pipe's buffer.
+        pass
+
+
+@contextmanager
+def start(workers: int, threads: int) -> Iterator[Pool]:
+    """`threads` is for each worker.
+
+    The workers have a session of their own, so that Ctrl-C reaches only this process, which then ends them.
+    """
+    with ExitStack() as pipes, ThreadPoolExecutor(workers) as handlers, ExitStack() as running:
+        processes = []
+        for _ in range(workers):
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(threads)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+            pipes.callback(_close, process)
+            running.callback(process.kill)
+            processes.append(process)
+        yield Pool(processes, handlers)
+
+
+def _serve(threads: int) -> None:
+    """Until a pipe closes, which it does however the run ends."""
+    with (
+        suppress(EOFError, BrokenPipeError),
+        open(os.dup(0), "rb") as asked,
+        open(os.dup(1), "wb") as answers,
+    ):
+        for stream in 0, 1:  # So that a hook which prints does not write into the answers.
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        while True:
+            pickle.dump(tasks.perform(*pickle.load(asked), threads=threads), answers)
+            answers.flush()
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_client, daemon=True).start()
-    with quiet_dask(), dask.config.set({**_NO_PAGES, **_NO_PROFILER}):
-        asyncio.run(_serve(sys.argv[1], int(sys.argv[2]), sys.argv[3]))
+    _serve(int(sys.argv[1]))

@@ -16,7 +16,6 @@ from montleak.capture.sources.base import ALL, Block, Grouping, Metadata, Result
 from montleak.capture.sources.simulated import Simulated
 from montleak.capture.timeline import Timeline
 from montleak.cluster import tasks
-from montleak.cluster.connection import Connection
 from montleak.targets.routine import Rows
 
 _TASK_CYCLES, _TASK_TRACES = 1 << 29, 1 << 16
@@ -45,7 +44,7 @@ def _summed(
 class Split(Source):
     """A read that is small, or mostly samples, is made in this process: sending it would take longer."""
 
-    def __init__(self, campaign: Campaign, connection: Connection) -> None:
+    def __init__(self, campaign: Campaign, connection: tasks.Workers) -> None:
         self._campaign, self._connection = campaign, connection
         self.count, self.time_base, self._here = campaign.count, campaign.time_base, Simulated(campaign)
         self.profile, self.roles, self.window = campaign.bench.profile, campaign.roles, campaign.window

@@ -7,12 +7,11 @@ import pickle
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
-from distributed import get_worker
 
 from montleak import _engine
 from montleak.capture.campaign import Campaign
@@ -21,6 +20,20 @@ from montleak.errors import InputError, MontleakError, SetupError
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _OPENING = threading.Lock()
+
+TASKS_A_SLOT = 3
+"""Enough that no worker waits for the client. It bounds the results that wait for their turn."""
+
+
+class Workers(Protocol):
+    slots: int
+    """How many tasks can run at once."""
+
+    def perform(self, parcel: bytes, job: bytes, parts: Iterable[range]) -> Iterator[Any]:
+        """The result of `job` on each part of the campaign in `parcel`, in order.
+
+        A task carries all that it needs, so a dead worker's tasks can go to any other.
+        """
 
 
 @functools.cache
@@ -63,10 +76,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def pack(campaign: Campaign) -> bytes:
     """All that a worker needs: the built firmware, the profile, and hooks as they stand in memory."""
-    recipe = dataclasses.replace(campaign, bench=dataclasses.replace(campaign.bench, threads=1))
     packed = io.BytesIO()
     try:
-        _Pickler(packed).dump(recipe)
+        _Pickler(packed).dump(dataclasses.replace(campaign))  # A copy has nothing cached.
     except (pickle.PicklingError, TypeError, ValueError) as error:
         raise InputError(
             f"The hooks of {campaign.target.name} hold something that cannot be sent to a worker ({error}). "
@@ -76,8 +88,10 @@ def pack(campaign: Campaign) -> bytes:
 
 
 @functools.lru_cache(maxsize=2)
-def _unpack(parcel: bytes) -> Simulated:
-    return Simulated(pickle.loads(zlib.decompress(parcel)))
+def _unpack(parcel: bytes, threads: int) -> Simulated:
+    campaign: Campaign = pickle.loads(zlib.decompress(parcel))
+    bench = dataclasses.replace(campaign.bench, threads=threads)
+    return Simulated(dataclasses.replace(campaign, bench=bench))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,17 +102,20 @@ class Failure:
     message: str
 
 
-def perform(wanted: Mapping[str, str], parcel: bytes, job: bytes, traces: range) -> Any:
-    """One task. Every task checks the versions, because a worker may join at any time."""
+def perform(parcel: bytes, job: bytes, traces: range, threads: int = 1) -> Any:
+    """One task. Its answer goes through `unwrapped`."""
     try:
         with _OPENING:
-            who = f"The worker {get_worker().address}"
-            if reason := refusal(who, versions(), wanted):
-                raise SetupError(reason)
             try:
-                source = _unpack(parcel)
+                source = _unpack(parcel, threads)
             except ImportError as error:
-                raise SetupError(f"{who} lacks a package that the hooks import: {error}.") from None
+                raise SetupError(f"A worker lacks a package that the hooks import: {error}.") from None
         return pickle.loads(job)(source, traces)
     except MontleakError as error:
         return Failure(type(error), str(error))
+
+
+def unwrapped(answer: Any) -> Any:
+    if isinstance(answer, Failure):
+        raise answer.kind(answer.message)
+    return answer

@@ -1,4 +1,4 @@
-"""Campaigns on real Dask schedulers, with worker processes on 127.0.0.1."""
+"""Campaigns on local workers, and on real Dask schedulers with worker processes on 127.0.0.1."""
 
 import json
 import os
@@ -164,7 +164,7 @@ def test_a_script_without_a_main_guard_gets_the_same_results_from_local_workers(
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
-def test_local_workers_listen_on_loopback_only_and_end_with_ctrl_c():
+def test_local_workers_open_no_port_and_end_with_ctrl_c():
     # A shell's background jobs inherit an ignored SIGINT.
     program = "import signal, montleak.cli as c; signal.signal(2, signal.default_int_handler); c.main()"
     words = "capture run --variant hfips-masked --traces 2000000000 --workers 1 --out run"
@@ -178,11 +178,29 @@ def test_local_workers_listen_on_loopback_only_and_end_with_ctrl_c():
             errors = run.communicate(timeout=60)[1]
         finally:
             run.kill()
-    assert (len(processes), hosts) == (2, {"127.0.0.1"})
+    assert (len(processes), hosts) == (2, set())
     *cost, last = errors.splitlines()
     assert run.returncode == 130 and last.startswith("Interrupted.")
     assert all(line.startswith("This will take") for line in cost)
     assert not any(each.is_running() for each in processes)
+
+
+def local_workers():
+    return [each for each in psutil.Process().children() if "montleak.cluster.local" in each.cmdline()]
+
+
+def test_a_local_worker_that_is_killed_changes_no_result_and_nor_does_a_hook_that_prints(short_tasks):
+    hooks = HOOKS.replace("    return bytes(map", "    print('noise', flush=True)\n    return bytes(map")
+    options = {**own_target(hooks=hooks), "traces": 6000, "check": ["timing", "tvla"]}
+    run = Run({**options, "workers": 2}, on_first_progress(lambda: local_workers()[0].kill()))
+    assert comparable(to_plain(run.execute())) == alone(**options)
+    assert not local_workers()
+
+
+def test_local_workers_that_all_die(short_tasks):
+    kill = on_first_progress(lambda: [each.kill() for each in local_workers()])
+    with pytest.raises(SetupError, match="Every worker has died"):
+        Run({**SMALL, "traces": 1_000_000, "check": ["timing"], "workers": 2}, kill).execute()
 
 
 def test_a_cluster_without_workers(own_cluster, monkeypatch):
