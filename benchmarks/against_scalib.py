@@ -112,7 +112,7 @@ def measure(case: Case, repeats: int, clock: Callable[[], float]) -> tuple[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="ttest-1 to -3, snr or cpa, each also -float32")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="such as ttest-1, snr or cpa-float32")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
