@@ -42,7 +42,7 @@ class Timeline:
         window: CallWindow | None = None,
     ) -> None:
         self.simulator, self.firmware, self.window = simulator, simulator.firmware, window
-        self.notable = list(notable)
+        self.notable, self._places = list(notable), dict[int, Place]()
         self.cycles = int(simulator.run(inputs(range(1))).cycles[0])
         probes = min(count, _MOST_PROBES, max(_engine.LANES, _PROBE_CYCLES // self.cycles))
         chosen = [range(1), *(range(trace, trace + 1) for trace in notable), range(probes)]
@@ -140,7 +140,9 @@ class Timeline:
         return self.simulator.instruction(address).mnemonic
 
     def place(self, address: int) -> Place:
-        return place_at(self.simulator, address)
+        if address not in self._places:
+            self._places[address] = place_at(self.simulator, address)
+        return self._places[address]
 
 
 def place_at(simulator: Simulator, address: int) -> Place:

@@ -1,6 +1,6 @@
-"""Keeps the engine's threads busy while Python draws the next batch and checks the last."""
+"""Keeps the engine's threads busy while Python works, or while a job runs too few traces to need them all."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -46,3 +46,12 @@ def overlapped(
                 yield previous[0], previous[1].result()
         if last:
             yield last[0], last[1].result()
+
+
+def side_by_side(jobs: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
+    """The jobs' results, in order. Ctrl-C waits for those that have begun, so each must be short."""
+    if threads < 2:
+        return [job() for job in jobs]
+    # A job more than the cores can take spares them a last round in which only one works.
+    with ThreadPoolExecutor(threads + 1) as pool:
+        return list(pool.map(lambda job: job(), jobs))

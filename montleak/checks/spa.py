@@ -25,7 +25,7 @@ from montleak.checks.bit_reader import BitReader, train_readers
 from montleak.checks.cycle_histogram import CycleHistogram
 from montleak.checks.ttest.scan import require_scan_memory
 from montleak.locating.group_paths import GroupPaths
-from montleak.locating.peaks import Peak, leaks_of
+from montleak.locating.peaks import leaks_of, new_peaks
 from montleak.results.checks import ClassifierResult, Span, Verdict
 from montleak.results.evidence import Fact, Row
 from montleak.results.figures import Figure, Finding, Series
@@ -83,9 +83,9 @@ def _moments(samples: Sequence[int], source: Source, timeline: Timeline) -> list
     """The instruction that runs at each sample or, where the bit has sent the traces apart, the branch."""
     if not source.time_base.known:
         return [Moment(sample=sample) for sample in samples]
-    peaks = [Peak(sample, 1, 0, False, source.time_base.cycle_of(sample)) for sample in samples]
+    peaks = new_peaks(samples, [source.time_base.cycle_of(sample) for sample in samples])
     traced = GroupPaths(source, Groups(names=(BIT,), split=by_bit), timeline).traced(peaks, pulsed=False)
-    leaks = (leaks_of([peak], timeline, source.time_base)[0] for peak in traced)
+    leaks = (leaks_of(alone, timeline, source.time_base)[0] for alone in traced[:, None])
     return [Moment(**{each.name: getattr(leak, each.name) for each in fields(Moment)}) for leak in leaks]
 
 

@@ -5,7 +5,7 @@ carries the marks through every instruction, and reports each decision that a ma
 """
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from msgspec import UNSET
 
@@ -68,7 +68,7 @@ def taint_leaks(report: _engine.TaintReport, timeline: Timeline) -> list[Leak]:
     Those that the secret reaches as data come first, and then those that only follow. Within each part
     branches come first, and then what runs first.
     """
-    place_at, supplied = cache(timeline.place), timeline.firmware.symbols.get(RANDOM)
+    place_at, supplied = timeline.place, timeline.firmware.symbols.get(RANDOM)
     findings = sorted(report.findings, key=lambda each: each[3])
     stacks = [
         [place_at(at) for at in _users_frames([address, *reversed(callers)], supplied)]

@@ -11,7 +11,7 @@ from montleak.capture.backends.simulator import NO_ADDRESS
 from montleak.capture.time_base import Indices, TimeBase
 from montleak.capture.timeline import Timeline
 from montleak.locating.listing import listing
-from montleak.locating.peaks import Peak
+from montleak.locating.peaks import NOWHERE, Peaks
 from montleak.results.figures import CodeMap, Diverged, SampleAddresses, Series
 from montleak.results.leaks import Leak
 from montleak.targets.firmware.elf import Firmware
@@ -67,14 +67,14 @@ def _phases(
     return detail, [(name, start, stop) for number, start, stop in spans if (name := names[number])]
 
 
-def _blamed(leaks: Sequence[Leak], peaks: Sequence[Peak]) -> SampleAddresses:
+def _blamed(leaks: Sequence[Leak], peaks: Peaks | None) -> SampleAddresses:
     """The instruction that is blamed at each peak or, for a check without peaks, at each leak."""
-    strongest_last = sorted(peaks, key=lambda peak: abs(peak.t))
-    places: list[tuple[int | None, int | None]] = [
-        (peak.sample, peak.culprit.address) for peak in strongest_last if peak.culprit
-    ]
-    places = places or [(leak.sample, leak.address) for leak in leaks]
-    blamed = {sample: address for sample, address in places if sample is not None and address is not None}
+    places = [(leak.sample, leak.address) for leak in leaks]
+    if peaks is not None and len(peaks):
+        strongest_last = peaks.take(np.argsort(np.abs(peaks["t"]), kind="stable"))
+        places = strongest_last[["sample", "address"]].tolist()
+    known = ((at, address) for at, address in places if at is not None and address is not None)
+    blamed = {at: address for at, address in known if address != NOWHERE}
     return SampleAddresses(list(blamed), list(blamed.values()))
 
 
@@ -111,7 +111,7 @@ def map_samples(
     time_base: TimeBase,
     curves: Sequence[Series],
     leaks: Sequence[Leak],
-    peaks: Sequence[Peak] = (),
+    peaks: Peaks | None = None,
 ) -> CodeMap:
     """Maps the samples that `curves` span. It has a listing only if something leaks."""
     drawn = np.unique(np.concatenate([np.zeros(0), *(each.x for each in curves)])).astype(int)

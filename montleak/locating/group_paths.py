@@ -1,7 +1,6 @@
 """Follows the own path of each of a t-test's traces, to say what its peaks and its lengths are due to."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,8 +13,9 @@ from montleak.capture.sources.base import Groups, Source
 from montleak.capture.time_base import Indices
 from montleak.capture.timeline import Timeline
 from montleak.capture.window import PackedRows, Spans
+from montleak.locating.ballots import Ballots
 from montleak.locating.branches import Branch, Decisions
-from montleak.locating.peaks import Culprit, Peak
+from montleak.locating.peaks import KINDS, Peaks
 from montleak.locating.write_back import leaking_instructions
 
 _BUDGET_CYCLES, _MOST_TRACES, _STRETCHES = 1 << 29, 4096, 4
@@ -115,12 +115,12 @@ class GroupPaths:
         varying = spans.lengths[:, np.ptp(spans.lengths, axis=0) > 0]
         return max((_welch(each, self._sample[1], threshold) for each in varying.T), key=abs, default=0.0)
 
-    def _cycles(self, peaks: Sequence[Peak], count: int) -> tuple[Indices, Indices]:
+    def _cycles(self, peaks: Peaks, count: int) -> tuple[Indices, Indices]:
         """Traces × peaks: each peak's cycle in the first so many traces, and where their windows start."""
-        cycles, window = np.array([peak.cycle for peak in peaks]), self._timeline.window
+        cycles, window = peaks["cycle"], self._timeline.window
         if not (window and self._spans):
             return np.broadcast_to(cycles, (count, len(peaks))), np.zeros((count, 1), np.int64)
-        spans, samples = self._spans[:count], np.array([peak.sample for peak in peaks])
+        spans, samples = self._spans[:count], peaks["sample"]
         # A peak's cause may lie a few cycles before its call, so the sample decides which call that is.
         calls = spans.calls_at(self._source.time_base.cycles_of(samples) - window.origin)
         starts = spans.starts[:, calls]
@@ -153,17 +153,16 @@ class GroupPaths:
         shifted = (totals.ptp(axis=0).filled(0) > 0) & delays.any()
         found = np.where(shifted, spread.argmax(axis=0), -1)
         weights = np.where(sides, 1 / max(1, sides.sum()), -1 / max(1, (sides == 0).sum()))
-        for peak in np.flatnonzero((apart | shifted) & (np.ptp(ways, axis=0) > 0)):
-            taken, numbers = np.unique(ways[:, peak], return_inverse=True)
-            gaps = np.abs(np.bincount(numbers, weights)) * (taken >= 0)
-            if gaps.max() > _CLEAR_SHARE * shifted[peak]:
-                found[peak] = taken[gaps.argmax()] % size
+        ballots = Ballots(ways, (ways >= 0) & (apart | shifted) & (np.ptp(ways, axis=0) > 0))
+        peaks, traces, gaps = ballots.winners(np.abs(ballots.totals(weights[ballots.traces])))
+        clear = gaps > _CLEAR_SHARE * shifted[peaks]
+        found[peaks[clear]] = ways[traces, peaks][clear] % size
         return found
 
-    def traced(self, peaks: Sequence[Peak], *, pulsed: bool = True) -> list[Peak]:
+    def traced(self, peaks: Peaks, *, pulsed: bool = True) -> Peaks:
         """The peaks with their culprits. Unless `pulsed`, an instruction answers for its own cycles only."""
-        if not peaks:
-            return []
+        if not len(peaks):
+            return peaks
         timeline, count = self._timeline, max(_engine.LANES, _MOST_CELLS // len(peaks))
         rows, sides = (each[:count] for each in self._sample)
         cycles, since = self._cycles(peaks, len(rows))
@@ -178,15 +177,14 @@ class GroupPaths:
             apart = (now.ptp(axis=0).filled(0) > 0) | (before.ptp(axis=0).filled(0) > 0)
             branches = self._blamed_branches(np.where(running, cycles, -1), since, apart)
 
-        culprits = [Culprit(each.kind, each.address, each.cycle) for each in self._branches]
-        found = [culprits[at] if at >= 0 else None for at in branches.tolist()]
-        power = np.flatnonzero(branches < 0).tolist()
-        profile = self._source.profile if pulsed else None
-        orders = [peaks[at].order for at in power]
-        ran = now[:, power], before[:, power]
-        by_address = {each.address: each for each in culprits}
+        found, power = peaks.copy(), np.flatnonzero(branches < 0)
+        profile, ran = self._source.profile if pulsed else None, (now[:, power], before[:, power])
         cycles = cycles if len(power) == len(peaks) else cycles[:, power]
-        leaking = leaking_instructions(timeline.simulator, profile, rows, sides, cycles, ran, orders)
-        for at, (address, cycle) in zip(power, leaking, strict=True):
-            found[at] = by_address.get(address) or Culprit("power", address, cycle)
-        return [Peak(*peak[:-1], culprit) for peak, culprit in zip(peaks, found, strict=True)]
+        found["address"][power], found["cycle"][power] = leaking_instructions(
+            timeline.simulator, profile, rows, sides, cycles, ran, peaks["order"][power]
+        )
+        for number, each in enumerate(self._branches):
+            own = (branches == number) | (branches < 0) & (found["address"] == each.address)
+            found["kind"][own], found["address"][own] = KINDS.index(each.kind), each.address
+            found["cycle"][own] = each.cycle
+        return found

@@ -18,7 +18,7 @@ from montleak.capture.time_base import Sampling
 from montleak.capture.timeline import Timeline
 from montleak.leakage_models.profile import STREAM_SOURCES
 from montleak.locating.group_paths import GroupPaths
-from montleak.locating.peaks import Peak, leaks_of
+from montleak.locating.peaks import leaks_of, new_peaks
 from montleak.results.leaks import MOST_LEAKS, Leak, Moment
 
 _MOST_VALUES, _FEWEST_TRACES, _MOST_TRACES = 1 << 23, 256, 8192
@@ -84,16 +84,15 @@ def pair_leaks(
         cycles = np.sort(_origins(pairs, np.sign(t[samples]), source, groups, timeline))
     else:
         cycles = time_base.cycles_of(pairs.ravel()).reshape(-1, 2)
-    ends = zip(pairs.ravel().tolist(), t[samples].repeat(2).tolist(), cycles.ravel().tolist(), strict=True)
-    both = [Peak(sample, 2, height, False, cycle) for sample, height, cycle in ends]
+    both = new_peaks(pairs.ravel(), cycles.ravel(), 2, t[samples].repeat(2))
     if timeline:
         both = GroupPaths(source, groups, timeline).traced(both, pulsed=False)
-    peaks = {later.sample: (earlier, later) for earlier, later in zip(both[::2], both[1::2], strict=True)}
+    earlier, later = both[::2], both[1::2]
 
     def paired(leak: Leak) -> Leak:
-        (other,) = leaks_of([peaks[leak.sample or 0][0]], timeline, time_base)
+        (other,) = leaks_of(earlier[samples == leak.sample], timeline, time_base)
         partner = Moment(**{each.name: getattr(other, each.name) for each in fields(Moment)})
         return replace(leak, confirmed=None, partner=replace(partner, code=UNSET))
 
-    leaks = leaks_of([later for _, later in peaks.values()], timeline, time_base)
+    leaks = leaks_of(later, timeline, time_base)
     return [*map(paired, leaks[:MOST_LEAKS]), *leaks[MOST_LEAKS:]]

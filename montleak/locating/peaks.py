@@ -1,10 +1,7 @@
 """Ties the peaks of a t-test to the instructions that caused them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from montleak.analysis.signal.peaks import causes, lags
 from montleak.capture.time_base import Sampling, TimeBase
@@ -13,26 +10,31 @@ from montleak.leakage_models.profile import Profile
 from montleak.results.checks import finite
 from montleak.results.leaks import Leak, LeakKind, Moment, Place
 
+NOWHERE = -1
+"""The address of a peak whose instruction is not known."""
+Peaks = NDArray[np.void]
+"""Samples at which |t| passes the threshold, as records that `new_peaks` makes."""
+_RECORD = np.dtype(
+    [
+        *(("sample", np.int64), ("order", np.int64), ("t", np.float64), ("confirmed", np.bool_)),
+        *(("cycle", np.int64), ("kind", np.int64), ("address", np.int64)),
+    ]
+)
+KINDS: tuple[LeakKind, ...] = ("power", "branch", "latency")
 
-class Culprit(NamedTuple):
-    """The instruction that a peak is blamed on, and its cycle."""
 
-    kind: LeakKind
-    address: int | None
-    cycle: int
+def new_peaks(
+    samples: ArrayLike, cycles: ArrayLike, order: int = 1, t: ArrayLike = 0, confirmed: ArrayLike = False
+) -> Peaks:
+    """`cycles` gave most of each, by the time base.
 
-
-class Peak(NamedTuple):
-    """A sample at which |t| passes the threshold."""
-
-    sample: int
-    order: int
-    t: float
-    confirmed: bool
-    cycle: int
-    """The cycle that gave most of the peak, by the time base."""
-    culprit: Culprit | None = None
-    """`GroupPaths.traced` sets it, where the traces' paths are known."""
+    Where the traces' paths are known, `GroupPaths.traced` then gives each peak the `address` and the `cycle`
+    of the instruction that it is blamed on, and a `kind`, which is an index into `KINDS`.
+    """
+    peaks = np.zeros(np.shape(samples), _RECORD)
+    peaks["sample"], peaks["order"], peaks["t"], peaks["confirmed"] = samples, order, t, confirmed
+    peaks["cycle"], peaks["address"] = cycles, NOWHERE
+    return peaks
 
 
 def blame(
@@ -104,23 +106,22 @@ def first_divergence(timeline: Timeline | None, time_base: TimeBase | None) -> M
     return moment(timeline, time_base, timeline.divergence.address, timeline.divergence.cycle)
 
 
-def leaks_of(peaks: Sequence[Peak], timeline: Timeline | None, time_base: TimeBase) -> list[Leak]:
+def leaks_of(peaks: Peaks, timeline: Timeline | None, time_base: TimeBase) -> list[Leak]:
     """One leak for each instruction, from its worst peak; one for each peak where no instruction is known."""
-    peaks = sorted(peaks, key=lambda peak: (-abs(peak.t), peak.sample))
-    blamed: dict[tuple[LeakKind, int | None, int | None], list[tuple[Peak, int]]] = {}
-    for peak in peaks:
-        kind, address, cycle = peak.culprit or Culprit("power", None, peak.cycle)
-        blamed.setdefault((kind, address, peak.sample if address is None else None), []).append((peak, cycle))
+    peaks = peaks.take(np.lexsort((peaks["sample"], -np.abs(peaks["t"]))))
+    places = np.where(peaks["address"] == NOWHERE, -1 - peaks["sample"], peaks["address"])
+    _, firsts, counts = np.unique(places * len(KINDS) + peaks["kind"], return_index=True, return_counts=True)
+    worst = zip(peaks.take(np.sort(firsts)).tolist(), counts[np.argsort(firsts)].tolist(), strict=True)
     return [
         Leak(
-            kind=kind,
-            order=worst.order,
-            t=finite(worst.t),
-            confirmed=worst.confirmed,
-            peaks=1 + len(others),
-            sample=worst.sample,
+            kind=KINDS[kind],
+            order=order,
+            t=finite(t),
+            confirmed=confirmed,
+            peaks=count,
+            sample=sample,
             cycle=cycle if time_base.known else None,
-            **vars(timeline.place(address) if timeline and address is not None else Place()),
+            **vars(timeline.place(address) if timeline and address != NOWHERE else Place()),
         )
-        for (kind, address, _), ((worst, cycle), *others) in blamed.items()
+        for (sample, order, t, confirmed, cycle, kind, address), count in worst
     ]

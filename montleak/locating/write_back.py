@@ -5,7 +5,6 @@ same cycle. Traces that are out of step add more candidates. The traces cannot t
 can: it runs the same inputs once with only the sources that show at once, and once with the later ones.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,11 @@ from montleak.capture.backends.simulator import Simulator
 from montleak.capture.time_base import Indices
 from montleak.capture.window import PackedRows
 from montleak.leakage_models.profile import STREAM_SOURCES, Profile
+from montleak.locating.ballots import Ballots
 from montleak.locating.branches import numbered
+from montleak.locating.peaks import NOWHERE
+
+Floats = NDArray[np.float64]
 
 _BUDGET_CYCLES, _FEWEST_TRACES = 1 << 26, 32
 _ENOUGH_ON_ONE_PATH, _MOST_EXAMINED = 1024, 1024
@@ -36,20 +39,26 @@ def _activity(
     return counted_at(simulator, rows, (early, late), profile.bit_weights, cycles.clip(0))
 
 
-def _gaps(values: NDArray[np.int16], kinds: Indices, sides: NDArray[np.uint8], order: int) -> NDArray[Any]:
-    """For each kind of trace, how far the groups' moments of that order lie apart, times its traces."""
-    cells, size = 2 * kinds + sides, 2 * (kinds.max() + 1)
-    counts = np.bincount(cells, minlength=size)
-    moments = np.bincount(cells, values, size) / counts.clip(1)
-    if order > 1:
-        moments = np.bincount(cells, (values - moments[cells]) ** order, size) / counts.clip(1)
-    return np.asarray(np.abs(moments[::2] - moments[1::2]) * np.minimum(counts[::2], counts[1::2]))
+def _gaps(ballots: Ballots, activity: NDArray[np.int16], sides: NDArray[np.uint8], orders: Indices) -> Floats:
+    """For each pile, how far the groups' moments of its peak's order lie apart, times its traces."""
+    values, order = activity[ballots.traces, ballots.peaks], orders[ballots.peaks]
+    counts, moments = [], []
+    for own in (sides[ballots.traces] == side for side in (0, 1)):
+        counts.append(ballots.totals(own))
+        means = ballots.totals(values * own) / counts[-1].clip(1)
+        powers = (
+            np.where(order > 1, (values - means[ballots.piles]) ** order, values)
+            if orders.max() > 1
+            else values
+        )
+        moments.append(ballots.totals(powers * own) / counts[-1].clip(1))
+    return np.asarray(np.abs(moments[0] - moments[1]) * np.minimum(*counts))
 
 
 def _late_on_one_path(
     activity: list[NDArray[np.int16]], sides: NDArray[np.uint8], orders: Indices
 ) -> NDArray[np.bool_]:
-    """Which peaks the earlier instruction explains better. This is `_gaps` for one kind, on all at once."""
+    """Which peaks the earlier instruction explains better. This is `_gaps` where each has one pile."""
     gaps = np.zeros((2, len(orders)))
     for order in set(orders.tolist()) if 0 < sides.sum() < len(sides) else ():
         peaks = np.equal(orders, order)
@@ -60,7 +69,7 @@ def _late_on_one_path(
     return np.asarray(gaps[1] > gaps[0])
 
 
-def _stand_ins(cycles: Indices, addresses: list[Indices], orders: Sequence[int]) -> Indices:
+def _stand_ins(cycles: Indices, addresses: list[Indices], orders: Indices) -> Indices:
     """For each peak on one path, the peak that is examined for it.
 
     That is itself, unless a long routine has many. The first few at each pair of instructions are then
@@ -69,7 +78,7 @@ def _stand_ins(cycles: Indices, addresses: list[Indices], orders: Sequence[int])
     peaks = np.arange(len(orders))
     if cycles.max() <= LONG_CYCLES:
         return peaks
-    kinds, firsts = numbered(*addresses, np.array(orders))
+    kinds, firsts = numbered(*addresses, orders)
     by_kind, ranks = np.argsort(kinds, kind="stable"), np.empty_like(peaks)
     ranks[by_kind] = peaks - np.searchsorted(kinds[by_kind], kinds[by_kind])
     stand_ins, examined = firsts[kinds], np.argsort(ranks, kind="stable")[:_MOST_EXAMINED]
@@ -84,15 +93,15 @@ def leaking_instructions(
     sides: NDArray[np.uint8],
     cycles: Indices,
     ran: tuple[Addresses, Addresses],
-    orders: Sequence[int],
-) -> list[tuple[int | None, int]]:
+    orders: Indices,
+) -> tuple[Indices, Indices]:
     """For each peak, the address of the instruction that leaks, and its cycle in a trace that runs it there.
 
     `cycles` is traces × peaks, and `ran` has the instructions in those cycles and in the ones before. Without
-    a profile, the instruction is the one that most traces run.
+    a profile, the instruction is the one that most traces run. It is `NOWHERE` if no trace has that cycle.
     """
-    if not orders:
-        return []
+    if not len(orders):
+        return orders, orders
     count = max(_FEWEST_TRACES, _BUDGET_CYCLES // (int(cycles.max()) + 1))
     running, addresses = ~np.ma.getmaskarray(ran[0]), [each.data for each in ran]
     if len(running) == 1:
@@ -101,27 +110,20 @@ def leaking_instructions(
             stand_ins = _stand_ins(cycles[0], [each[0] for each in addresses], orders)
             examined, places = np.unique(stand_ins, return_inverse=True)
             activity = _activity(simulator, profile, rows[:count], cycles[:count, examined])
-            late = _late_on_one_path(activity, sides[:count], np.take(orders, examined))[places] & running[0]
-        blamed, when = np.where(late, addresses[1][0], addresses[0][0]), (cycles[0] - late).clip(0)
-        peaks = zip(running[0].tolist(), blamed.tolist(), when.tolist(), strict=True)
-        return [(address if runs else None, cycle) for runs, address, cycle in peaks]
-    activity = _activity(simulator, profile, rows[:count], cycles[:count]) if profile else []
-    found = list[tuple[int | None, int]]()
-    for peak, order in enumerate(orders):
-        traces = np.flatnonzero(running[:, peak])
-        if not len(traces):
-            found.append((None, max(0, int(cycles[0, peak]))))
-            continue
-        distinct, firsts, shares = np.unique(
-            addresses[0][traces, peak], return_index=True, return_counts=True
-        )
-        best = 0.0, int(distinct[shares.argmax()]), int(cycles[traces[firsts[shares.argmax()]], peak])
-        traces = traces[traces < count]
-        for ago, values in enumerate(activity if len(traces) else ()):
-            own = addresses[ago][traces, peak]
-            distinct, firsts, kinds = np.unique(own, return_index=True, return_inverse=True)
-            gaps = _gaps(values[traces, peak], kinds, sides[traces], order)
-            if (gap := gaps[at := gaps.argmax()]) > best[0]:
-                best = gap, int(distinct[at]), max(0, int(cycles[traces[firsts[at]], peak]) - ago)
-        found.append(best[1:])
-    return found
+            late = _late_on_one_path(activity, sides[:count], orders[examined])[places] & running[0]
+        blamed = np.where(late, addresses[1][0], addresses[0][0]).astype(np.int64)
+        return np.where(running[0], blamed, NOWHERE), (cycles[0] - late).clip(0)
+    blamed, when, widest = np.full(len(orders), NOWHERE), cycles[0].clip(0), np.zeros(len(orders))
+    ballots = Ballots(addresses[0], running)
+    peaks, traces, _ = ballots.winners(ballots.totals())
+    blamed[peaks], when[peaks] = addresses[0][traces, peaks], cycles[traces, peaks]
+    for ago, values in enumerate(
+        _activity(simulator, profile, rows[:count], cycles[:count]) if profile else ()
+    ):
+        ballots = Ballots(addresses[ago][:count], running[:count])
+        peaks, traces, gaps = ballots.winners(_gaps(ballots, values, sides, orders))
+        wider = gaps > widest[peaks]
+        peaks, traces = peaks[wider], traces[wider]
+        blamed[peaks], when[peaks] = addresses[ago][traces, peaks], (cycles[traces, peaks] - ago).clip(0)
+        widest[peaks] = gaps[wider]
+    return blamed, when

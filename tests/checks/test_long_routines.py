@@ -56,6 +56,11 @@ def as_arrays(source):
     return arrays
 
 
+def scans(source, parts, criteria):
+    found = scan.scan_parts(source, parts, Groups(), criteria)
+    return [replace(each, peaks=each.peaks.tolist()) for each in found]
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(sums, "BLOCK_SAMPLES", 100)
@@ -80,10 +85,10 @@ def test_a_sweep_gives_the_scan_of_stored_traces(order, free, top, bench, small_
     monkeypatch.setattr(sums, "free_memory", lambda: free)
     source = Simulated(campaign_of(RAGGED, 530, top, **bench))
     parts, criteria = [range(270), range(270, 530)], Criteria(order, threads=source.campaign.bench.threads)
-    expected = scan.scan_parts(as_arrays(source), parts, Groups(), criteria)
+    expected = scans(as_arrays(source), parts, criteria)
     monkeypatch.delattr(Simulated, "feed")
     monkeypatch.delattr(Simulated, "read")
-    assert scan.scan_parts(source, parts, Groups(), criteria) == expected
+    assert scans(source, parts, criteria) == expected
     assert all(each.peaks and 200 < each.tested <= each.samples for each in expected)
 
 
@@ -109,9 +114,9 @@ def test_swept_sums_give_scipys_statistics(small_blocks, simd_path):
 
 def test_the_worst_peaks_are_kept_whatever_block_they_are_in(small_blocks, monkeypatch):
     source = Simulated(campaign_of(ROUNDS.format(40)))
-    (every,) = scan.scan_parts(source, [range(300)], Groups(), Criteria())
+    (every,) = scans(source, [range(300)], Criteria())
     monkeypatch.setattr(scan, "MOST_PEAKS", 7)
-    (few,) = scan.scan_parts(source, [range(300)], Groups(), Criteria())
+    (few,) = scans(source, [range(300)], Criteria())
     assert len(every.peaks) > 30 and few.peaks == every.peaks[:7]
 
 
@@ -180,8 +185,8 @@ def test_peaks_that_are_not_examined_follow_the_first_at_their_instructions(monk
     monkeypatch.setattr(write_back, "_MOST_EXAMINED", 4)
     now, before = np.array([8, 8, 8, 6, 8, 6, 6, 8]), np.array([6, 6, 6, 4, 2, 4, 4, 6])
     late = np.full(8, long_runs.LONG_CYCLES + 1)
-    assert write_back._stand_ins(late, [now, before], [1] * 8).tolist() == [0, 1, 0, 3, 4, 3, 3, 0]
-    assert write_back._stand_ins(late - 1, [now, before], [1] * 8).tolist() == list(range(8))
+    assert write_back._stand_ins(late, [now, before], np.ones(8, int)).tolist() == [0, 1, 0, 3, 4, 3, 3, 0]
+    assert write_back._stand_ins(late - 1, [now, before], np.ones(8, int)).tolist() == list(range(8))
 
 
 def test_a_long_routine_gives_the_same_results_stored_or_not():

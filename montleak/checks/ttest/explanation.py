@@ -1,10 +1,15 @@
 """Adds to a simulated t-test why its worst leaks arise, and how many traces they need to show."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+from montleak.capture.backends.long_runs import LONG_CYCLES
 from montleak.capture.campaign import Campaign
 from montleak.capture.instruments import find_backend
 from montleak.capture.sources.base import Groups
+from montleak.capture.sources.overlap import side_by_side
 from montleak.capture.time_base import Sampling, TimeBase
 from montleak.checks.base import Criteria
 from montleak.checks.ttest.forecast import Forecast, enough_traces
@@ -47,12 +52,15 @@ def explained(result: TTestResult, campaign: Campaign, groups: Groups, criteria:
     if not worst:
         return replace(result, leaks=leaks, traces_to_detect=None)
     parts = [enough_traces(part, leaks[worst[-1]].height) for part in campaign.parts]
-    forecast = Forecast(campaign, parts, groups, criteria, result, leaks[worst[0]].sample or 0)
+    jobs: list[Callable[[], Any]] = [
+        partial(Forecast, campaign, parts, groups, criteria, result, [leaks[at].sample or 0 for at in worst]),
+        partial(_add_causes, leaks, worst, campaign, groups),
+    ]
+    forecast, _ = side_by_side(jobs, criteria.threads if campaign.usual_cycles > LONG_CYCLES else 1)
     for at in worst:
         leaks[at] = replace(
             leaks[at], traces_to_detect=forecast.at(leaks[at].sample or 0, leaks[at].order or 1)
         )
-    _add_causes(leaks, worst, campaign, groups)
     return replace(result, leaks=leaks, traces_to_detect=forecast.anywhere())
 
 

@@ -37,7 +37,7 @@ def _consecutive(parts: list[range]) -> list[list[range]]:
 
 @dataclass(frozen=True)
 class _Prospect:
-    """The effect size at each order and sample, in one of a check's t-tests."""
+    """The effect size at each order and sample, in one of a check's t-tests. It is 0 where none matters."""
 
     effects: NDArray[np.float64]
     real: NDArray[np.bool_]
@@ -54,11 +54,14 @@ class Forecast:
         groups: Groups,
         criteria: Criteria,
         result: TTestResult,
-        around: int,
+        leaking: list[int],
     ) -> None:
-        """`parts` are tested one by one and together. A long trace is cut to a block `around` a sample."""
+        """`parts` are tested one by one and together. `leaking` are the samples that `at` can speak of.
+
+        A long trace is cut to a block around the first of them.
+        """
         self._alpha, self._tests = criteria.alpha, result.samples * criteria.order
-        self._first = max(0, min(around - BLOCK_SAMPLES // 2, result.samples - BLOCK_SAMPLES))
+        self._first = max(0, min(leaking[0] - BLOCK_SAMPLES // 2, result.samples - BLOCK_SAMPLES))
         samples, profile = slice(self._first, self._first + BLOCK_SAMPLES), campaign.bench.profile
         zoom = 2 ** (_ADC_BITS - profile.adc_bits)
         finer = replace(profile, slope=zoom * profile.slope, rest=zoom * profile.rest, adc_bits=_ADC_BITS)
@@ -73,14 +76,19 @@ class Forecast:
         sampling, self._prospects = campaign.sampling.part(samples), []
         per_cycle = sampling.samples_per_cycle
         gains = np.array([np.linalg.norm(profile.taps(phase, per_cycle)) for phase in range(per_cycle)])
+        noises = abs(finer.slope) * profile.noise * gains
+        asked = np.array(leaking) - self._first
         for test, share in zip(tests, shares, strict=True):
             t = np.abs(t_values(test)[0])
             if t.any():
-                every = np.arange(t.shape[1])
-                noise = abs(finer.slope) * profile.noise * gains[sampling.phases_of(every)]
-                sizes = effects(test.at(every), noise, 2**_ADC_BITS - 1)
+                over, sizes = t > result.threshold, np.zeros(t.shape)
+                wanted = over.any(axis=0)
+                # The first sample has the groups' sizes.
+                wanted[[0, *asked[(asked >= 0) & (asked < len(wanted))]]] = True
+                at = np.flatnonzero(wanted)
+                sizes[:, at] = effects(test.at(at), noises[sampling.phases_of(at)], 2**_ADC_BITS - 1)
                 real = np.zeros(t.shape, bool)
-                for order, curve in enumerate(np.where(t > result.threshold, sizes, 0)):
+                for order, curve in enumerate(np.where(over, sizes, 0)):
                     real[order, local_peaks(curve, 0.0)] = True
                 self._prospects.append(_Prospect(sizes, real, share))
 

@@ -1,6 +1,8 @@
 """Places what a t-test has found in the code: its peaks, and any difference in the traces' lengths."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from montleak.analysis.accumulators.significance import histogram_t
 from montleak.capture.sources.base import Groups, Source
@@ -24,7 +26,8 @@ class Placed:
     start_differs: bool = False
     notes: str = ""
     """Sentences for the summary."""
-    code_map: CodeMap | None = None
+    code_map: Callable[[], CodeMap] | None = None
+    """It is made only for the test that the report shows."""
 
 
 def _worst_first(leaks: list[Leak], length_t: float, threshold: float, branch: Moment | None) -> list[Leak]:
@@ -60,6 +63,6 @@ def place_findings(scan: Scan, source: Source, groups: Groups) -> Placed:
             f"The window starts at different times in the two groups (|t| {t_text(start_t)}), "
             "so the time before it leaks."
         )
-    code = map_samples(timeline, time_base, scan.curves, leaks, peaks)
+    code = partial(map_samples, timeline, time_base, scan.curves, leaks, peaks)
     divergence = first_divergence(timeline, time_base)
     return Placed(leaks, timeline, divergence, abs(start_t) > threshold, " ".join(notes), code)

@@ -6,10 +6,12 @@ next, such as secret ⊕ public, and would cancel in a sum. Together, they find 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from msgspec import UNSET
 
 from montleak.capture.sources.base import ALL, Groups, Source
+from montleak.capture.sources.overlap import side_by_side
 from montleak.capture.sources.part import Part
 from montleak.checks.base import Criteria
 from montleak.checks.ttest.scan import scan_parts
@@ -79,13 +81,16 @@ def judge_parts(
         return judge_groups(source, groups, criteria, samples, extremes)
     shared, sources = shared_criteria(criteria, parts), [*(Part(source, each) for each in parts), source]
     scans = scan_parts(source, parts, groups, shared, samples, extremes)
-    findings = [judge_scan(scan, each, groups, shared) for scan, each in zip(scans, sources, strict=True)]
-    *apart, together = results = [each.result for each in findings]
+    jobs = [
+        partial(judge_scan, scan, each, groups, shared) for scan, each in zip(scans, sources, strict=True)
+    ]
+    tests = side_by_side(jobs, criteria.threads if source.sweeps else 1)
+    *apart, together = results = [each.result for each in tests]
     leaks = _merged_leaks(apart, together)
     # A test's summary speaks of its own worst leak, so that must be one which was kept.
     heads = [each.leaks[0].t for each in results if each.leaks]
     number = next((leak.public_value for leak in leaks if leak.t in heads), None)
-    worst = findings[number] if isinstance(number, int) else findings[-1]
+    worst = tests[number if isinstance(number, int) else -1].finding()
     result = replace(
         worst.result,
         traces=source.count,
@@ -107,7 +112,7 @@ def judge_parts(
         result = result.saying(
             f"That is in the {len(parts[number]):,} traces of one fixed secret and public value."
         )
-    if (code := worst.code_map) and (timeline := sources[number or 0].timeline()):
+    if (code := worst.code_map) and (timeline := tests[number or 0].placed.timeline):
         shown = [line.address for line in code.listing if line.address is not UNSET]
         code = replace(code, listing=listing(timeline, leaks, shown))
     return Finding(result, worst.figures, code)

@@ -21,7 +21,7 @@ from montleak.checks.base import MIN_CLASS, Criteria
 from montleak.checks.cycle_histogram import CycleHistogram, count_into
 from montleak.checks.ttest.sums import BLOCK_SAMPLES, BlockSums
 from montleak.evidence.samples import SampleFaults
-from montleak.locating.peaks import Peak, blame, hidden_peaks
+from montleak.locating.peaks import Peaks, blame, hidden_peaks, new_peaks
 from montleak.results.figures import Series
 
 MOST_PEAKS = 20_000
@@ -29,7 +29,6 @@ _PLOT_POINTS = 16_000
 _TESTS_HELD = 8
 """Accumulators in memory at once: a segment, two halves, their sum, the halves of all parts together, and
 the statistics of two. Each thread adds one more."""
-_PEAK = np.dtype([("sample", int), ("order", int), ("t", float), ("confirmed", bool), ("cycle", int)])
 
 
 @dataclass
@@ -55,7 +54,8 @@ class Scan:
     """|t| at each order."""
     growth: dict[int, float] = field(default_factory=dict)
     """The largest |t| after each number of traces."""
-    peaks: list[Peak] = field(default_factory=list)
+    peaks: Peaks = field(default_factory=lambda: new_peaks([], []))
+    """The worst first."""
     means: list[Series] = field(default_factory=list)
     curves: list[Series] = field(default_factory=list)
 
@@ -169,7 +169,6 @@ class _Scanner:
         self.scan.means = [Series(title, [], []) for title in groups.titles]
         self.scan.curves = [Series(f"order {order + 1}", [], []) for order in range(criteria.order)]
         self.halves: list[Summed | None] = [None, None]
-        self._peaks = np.zeros(0, _PEAK)
 
     def note(self, batch: range, metadata: Metadata) -> None:
         self.scan.cycles.add(batch, metadata)
@@ -234,20 +233,19 @@ class _Scanner:
         for series, values in zip(scan.means + scan.curves, lines, strict=True):
             kept = thin(values, stretch) if len(values) else np.arange(0)
             series.x.extend((kept + first).tolist())
-            series.y.extend(
-                [float(f"{value:.5g}") for value in np.clip(values[kept], -1e308, 1e308).tolist()]
-            )
+            series.y.extend(np.clip(values[kept], -1e308, 1e308).tolist())
 
     @property
     def _peak_floor(self) -> float:
         """The |t| that a peak must pass to be among those that are kept."""
-        return abs(self._peaks["t"][-1]) if len(self._peaks) == MOST_PEAKS else self.scan.threshold
+        peaks = self.scan.peaks
+        return abs(peaks["t"][-1]) if len(peaks) == MOST_PEAKS else self.scan.threshold
 
     def _add_peaks(
         self, block: slice, t: NDArray[np.float64], heights: NDArray[np.float64], gap: NDArray[np.float64]
     ) -> None:
         time_base, profile, floor = self.source.time_base.part(block), self.source.profile, self._peak_floor
-        peaks = [self._peaks]
+        peaks = [self.scan.peaks]
         for order, (curve, height) in enumerate(zip(t, heights, strict=True), 1):
             found = summits = local_peaks(height, floor)
             if order == 1:
@@ -257,16 +255,11 @@ class _Scanner:
             found = found[np.sort(np.argsort(-height[found], kind="stable")[:MOST_PEAKS])]
             effect = gap if order == 1 else np.clip(curve, -1e6, 1e6)
             apart = np.array([_t_at(half, order, found) for half in self.halves])
-            peaks.append(new := np.zeros(len(found), _PEAK))
-            new["sample"], new["order"], new["t"] = found + (block.start or 0), order, curve[found]
-            new["confirmed"] = (apart * np.sign(curve[found]) > CLASSIC_THRESHOLD).all(axis=0)
-            new["cycle"] = blame(effect, found, order, time_base, profile, np.isin(found, summits))
+            confirmed = (apart * np.sign(curve[found]) > CLASSIC_THRESHOLD).all(axis=0)
+            cycles = blame(effect, found, order, time_base, profile, np.isin(found, summits))
+            peaks.append(new_peaks(found + (block.start or 0), cycles, order, curve[found], confirmed))
         every = np.concatenate(peaks)
-        self._peaks = every.take(np.argsort(-np.abs(every["t"]), kind="stable")[:MOST_PEAKS])
-
-    def finished(self) -> Scan:
-        self.scan.peaks = [Peak(*each) for each in self._peaks.tolist()]
-        return self.scan
+        self.scan.peaks = every.take(np.argsort(-np.abs(every["t"]), kind="stable")[:MOST_PEAKS])
 
 
 def _segments(part: range) -> list[range]:
@@ -329,4 +322,4 @@ def scan_parts(
     for scanner in scanners:
         scanner.width = sums.width
     sums.each("t-test", take)
-    return [scanner.finished() for scanner in scanners]
+    return [scanner.scan for scanner in scanners]

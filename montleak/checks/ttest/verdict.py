@@ -5,11 +5,12 @@ cubes (Schneider and Moradi, CHES 2015). The threshold is Šidák's, over all sa
 """
 
 import math
+from dataclasses import dataclass
 
 from montleak.analysis.accumulators.significance import CLASSIC_THRESHOLD, smallest_effect
 from montleak.capture.sources.base import ALL, Groups, Source
 from montleak.checks.base import MIN_CLASS, Criteria
-from montleak.checks.ttest.placing import place_findings
+from montleak.checks.ttest.placing import Placed, place_findings
 from montleak.checks.ttest.scan import Scan, scan_parts
 from montleak.results.checks import Span, TTestResult, Verdict, finite
 from montleak.results.evidence import Fact
@@ -18,17 +19,21 @@ from montleak.results.leaks import Leak
 from montleak.results.text import counted, place_text, t_text
 
 
+def _rounded(curves: list[Series]) -> list[Series]:
+    return [Series(each.name, each.x, [float(f"{value:.5g}") for value in each.y]) for each in curves]
+
+
 def _figures(scan: Scan) -> list[Figure]:
     levels = {f"threshold {scan.threshold:.2f}": scan.threshold, f"{CLASSIC_THRESHOLD}": CLASSIC_THRESHOLD}
     growth = Series("largest |t|", list(scan.growth), [finite(t) for t in scan.growth.values()])
     return [
-        Figure("mean", "Mean trace", "sample", "ADC code", scan.means),
+        Figure("mean", "Mean trace", "sample", "ADC code", _rounded(scan.means)),
         Figure(
             "t",
             "Welch's t",
             "sample",
             "t",
-            scan.curves,
+            _rounded(scan.curves),
             "A curve that passes the threshold is a leak. Chance alone passes 4.5 in a long trace.",
             levels=levels,
             mirrored=True,
@@ -89,15 +94,26 @@ def _data(scan: Scan, leaks: list[Leak]) -> Fact:
     return scan.faults.fact(f"{counted(scan.tested, 'sample')} of {first + second:,} traces")
 
 
+@dataclass(frozen=True)
+class Judged:
+    result: TTestResult
+    scan: Scan
+    placed: Placed
+
+    def finding(self) -> Finding[TTestResult]:
+        code_map = self.placed.code_map
+        return Finding(self.result, _figures(self.scan), code_map() if code_map else None)
+
+
 def judge_groups(
     source: Source, groups: Groups, criteria: Criteria, samples: slice = ALL, extremes: tuple[float, ...] = ()
 ) -> Finding[TTestResult]:
     """Do the two groups' traces differ?"""
     (scan,) = scan_parts(source, [range(source.count)], groups, criteria, samples, extremes)
-    return judge_scan(scan, source, groups, criteria)
+    return judge_scan(scan, source, groups, criteria).finding()
 
 
-def judge_scan(scan: Scan, source: Source, groups: Groups, criteria: Criteria) -> Finding[TTestResult]:
+def judge_scan(scan: Scan, source: Source, groups: Groups, criteria: Criteria) -> Judged:
     placed = place_findings(scan, source, groups)
     leaks = placed.leaks
     effect = smallest_effect(scan.threshold, scan.reached) if min(scan.reached) >= 2 else None
@@ -130,4 +146,4 @@ def judge_scan(scan: Scan, source: Source, groups: Groups, criteria: Criteria) -
         leak_count=len(leaks),
         leaks=leaks,
     )
-    return Finding(result, _figures(scan), placed.code_map)
+    return Judged(result, scan, placed)
