@@ -160,6 +160,11 @@ class Simulator:
         with self.explained_faults(inputs):
             return self._execution(*self._runs.run(self.call.pack(inputs)))
 
+    def cycles(self, rows: NDArray[np.uint8]) -> NDArray[np.int64]:
+        """The cycle counts of those packed inputs."""
+        with self.explained_faults():
+            return self._runs.run(np.ascontiguousarray(rows))[1].view(np.int64)
+
     def paths(self, rows: NDArray[np.uint8]) -> _engine.Paths:
         """Follows the traces of those packed inputs in lock step."""
         return _engine.Paths(self.program, np.ascontiguousarray(rows), self._threads)
@@ -184,11 +189,13 @@ class Simulator:
 
     def addresses_at(self, rows: NDArray[np.uint8], cycles: NDArray[np.int64]) -> NDArray[np.uint32]:
         """The instruction's address in each trace's own row of `cycles`, or `NO_ADDRESS` past its end."""
+        if not cycles.size:
+            return np.zeros(cycles.shape, np.uint32)
         if len(rows) == 1 and self._runs.long:
             with self.explained_faults():
                 path = self._runs.path(rows.tobytes())
             return path.addresses_at(cycles[0].clip(0).astype(np.uint64))[None]
-        order = np.argsort(cycles, axis=1, kind="stable")
+        order = np.argsort(cycles[:1] if (cycles == cycles[:1]).all() else cycles, axis=1, kind="stable")
         ascending = np.ascontiguousarray(np.take_along_axis(cycles, order, axis=1).clip(0), np.uint64)
         addresses = np.empty(cycles.shape, np.uint32)
         with self.explained_faults():

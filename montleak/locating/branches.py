@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -122,26 +121,33 @@ class Decisions:
         table = np.column_stack([self._traces, self._starts, self._stops, index[self._forks], self._ways])
         table = table[table[:, 3] >= 0]
         table = table[np.lexsort((table[:, 1], table[:, 0]))]
-        edges = np.searchsorted(table[:, 0], np.arange(self._count + 1))
-        return [_innermost(table[start:stop, 1:]) for start, stop in pairwise(edges)]
+        # With the traces laid end to end in time, all are cut at once.
+        span = int(table[:, 2].max(initial=0)) + 1
+        starts, stops, owners = _innermost(*(table[:, 1:3] + span * table[:, :1]).T)
+        pieces = np.column_stack([starts % span, stops % span, table[owners, 3:]])
+        return np.split(pieces, np.searchsorted(starts, span * np.arange(1, self._count)))
 
 
-def _innermost(stays: Indices) -> Indices:
-    """Cuts out of each stay those that are nested in it."""
-    if (stays[1:, 0] >= stays[:-1, 1]).all():
-        return stays
-    pieces, now = [], 0
-    outer: list[list[int]] = []
-    for start, *stay in [*stays.tolist(), [UNBOUNDED]]:
-        while outer and now < start:
-            stop, *rest = outer[-1]
-            if now < stop:
-                pieces.append([now, now := min(stop, start), *rest])
-            if stop <= now:
-                outer.pop()
-        outer.append(stay)
-        now = start
-    return np.array(pieces)
+def _skip_ended(found: Indices, times: Indices, stops: Indices, outer: Indices) -> None:
+    """Moves each of `found` to `outer` stays, until it is one that stops after its time, or is -1."""
+    left = np.arange(len(found))
+    while len(left := left[(found[left] >= 0) & (stops[found[left]] <= times[left])]):
+        found[left] = outer[found[left]]
+
+
+def _innermost(starts: Indices, stops: Indices) -> tuple[Indices, Indices, Indices]:
+    """Cuts out of each stay those that start later. Gives each piece's start, its stop, and its stay."""
+    # For each stay, the latest one before it that outlasts it.
+    outer = np.arange(len(starts)) - 1
+    _skip_ended(outer, stops, stops, outer)
+    edges = np.sort(np.append(starts, stops))
+    edges = edges[np.diff(edges, prepend=-1) > 0]
+    owners = np.searchsorted(starts, edges, "right") - 1
+    _skip_ended(owners, edges, stops, outer)
+    changes = np.diff(owners, prepend=-1) != 0
+    edges, owners = edges[changes], owners[changes]
+    kept = np.flatnonzero(owners >= 0)
+    return edges[kept], edges[kept + 1], owners[kept]
 
 
 def delaying_branch(timeline: Timeline) -> Moment | None:

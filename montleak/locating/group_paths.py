@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from montleak.capture.window import PackedRows, Spans
 from montleak.locating.ballots import Ballots
 from montleak.locating.branches import Branch, Decisions
 from montleak.locating.peaks import KINDS, Peaks
-from montleak.locating.write_back import leaking_instructions
+from montleak.locating.write_back import Addresses, leaking_instructions
 
 _BUDGET_CYCLES, _MOST_TRACES, _STRETCHES = 1 << 29, 4096, 4
 _MOST_CELLS = 1 << 22
@@ -30,6 +31,18 @@ _CLEAR_SHARE = 0.15
 def _welch(values: Indices, sides: NDArray[np.uint8], threshold: float) -> float:
     first, second = (Counter(values[sides == side].tolist()) for side in (0, 1))
     return histogram_t(first, second, threshold) if min(first.total(), second.total()) >= 2 else 0.0
+
+
+def _spent(stays: Indices, since: Indices, until: NDArray[Any]) -> NDArray[np.float64]:
+    """The cycles within `stays` from each of `since` to each of `until`, or 0 where that comes first."""
+    if not len(stays):
+        return np.zeros(len(until))
+    passed = np.cumsum(stays[:, 1] - stays[:, 0])
+    clock = stays[:, :2].ravel(), np.column_stack([passed - stays[:, 1] + stays[:, 0], passed]).ravel()
+    spent = np.interp(until, *clock)
+    if since.any():
+        spent = np.maximum(spent - np.interp(since, *clock), 0)
+    return np.asarray(spent)
 
 
 class GroupPaths:
@@ -127,61 +140,84 @@ class GroupPaths:
         own = (starts + cycles - window.origin - spans.edges[calls]).clip(0)
         return np.where(spans.lengths[:, calls] > 0, own, -1), starts
 
-    def _blamed_branches(self, cycles: Indices, since: Indices, apart: NDArray[np.bool_]) -> Indices:
-        """For each peak, an index into `_branches`, or -1. `apart` says where instructions differ."""
-        sides, size = self._sample[1][: len(cycles)], len(self._branches)
+    def _ways(self, cycles: Indices) -> Indices:
+        """Traces × peaks: the way that each is on, or -1. Its branch is that number modulo their count."""
         ways = np.full(cycles.shape, -1)
-        delays = np.array([each.delays for each in self._branches])
-        # Over the traces, of the cycles spent on each branch's ways: their number, sum and sum of squares.
-        present, sums = (cycles >= 0).sum(axis=0).clip(1), np.zeros((2, size, cycles.shape[1]))
-        totals = np.ma.masked_array(np.zeros(cycles.shape, np.int64), cycles < 0)
-        for trace, (stays, now, start) in enumerate(zip(self._stays, cycles, since, strict=False)):
-            for branch in np.unique(stays[:, 2]):
-                own = stays[stays[:, 2] == branch]
-                passed = np.cumsum(own[:, 1] - own[:, 0])
-                clock = own[:, :2].ravel(), np.column_stack([passed - own[:, 1] + own[:, 0], passed]).ravel()
-                spent = (np.interp(now, *clock) - np.interp(start, *clock)).clip(0)
-                sums[:, branch] += spent, spent**2
-                totals.data[trace] += np.rint(spent).astype(np.int64)
+        for trace, (stays, now) in enumerate(zip(self._stays, cycles, strict=False)):
             if len(stays):
                 # The cycle of the join still counts, since the last instruction before it writes back then.
-                at = np.searchsorted(stays[:, 0], now) - 1
-                ways[trace] = np.where(
-                    (at >= 0) & (now <= stays[at, 1]), stays[at, 3] * size + stays[at, 2], -1
+                at, numbers = (
+                    np.searchsorted(stays[:, 0], now) - 1,
+                    stays[:, 3] * len(self._branches) + stays[:, 2],
                 )
-        spread = (sums[1] / present - (sums[0] / present) ** 2) * delays[:, None]
-        shifted = (totals.ptp(axis=0).filled(0) > 0) & delays.any()
-        found = np.where(shifted, spread.argmax(axis=0), -1)
+                ways[trace] = np.where((at >= 0) & (now <= stays[at, 1]), numbers[at], -1)
+        return ways
+
+    def _shifting(self, cycles: Indices, since: Indices) -> Indices:
+        """For each peak, the branch that has most put the traces out of step by then, or -1 if none has."""
+        delaying = [number for number, each in enumerate(self._branches) if each.delays]
+        if not delaying:
+            return np.full(cycles.shape[1], -1)
+        # Over the traces, of the cycles spent on each branch's ways: their sum and their sum of squares.
+        sums, squares = np.zeros((2, len(self._branches), cycles.shape[1]))
+        totals = np.zeros(cycles.shape)
+        for trace, (stays, now, start) in enumerate(zip(self._stays, cycles, since, strict=False)):
+            totals[trace], times = _spent(stays, start, now), now.astype(float)
+            for branch in delaying:
+                spent = _spent(stays[stays[:, 2] == branch], start, times)
+                sums[branch] += spent
+                squares[branch] += spent * spent
+        present = (cycles >= 0).sum(axis=0).clip(1)
+        least = totals.min(axis=0, where=cycles >= 0, initial=np.inf)
+        spread = squares / present - (sums / present) ** 2
+        return np.where(totals.max(axis=0) > least, spread.argmax(axis=0), -1)
+
+    def _instructions(self, rows: PackedRows, cycles: Indices) -> tuple[Addresses, Addresses]:
+        """Those that run in `cycles`, and in the cycles before."""
+        # Traces that all take one path need one run.
+        rows, cycles = (rows, cycles) if self._timeline.divergence else (rows[:1], cycles[:1])
+        now, before = np.hsplit(
+            self._timeline.simulator.addresses_at(rows, np.hstack([cycles, cycles - 1])), 2
+        )
+        absent = (cycles < 0) | (now == NO_ADDRESS)
+        return np.ma.masked_array(now, absent), np.ma.masked_array(before, absent)
+
+    def _blamed_branches(self, peaks: Peaks, rows: PackedRows) -> tuple[Indices, tuple[Addresses, Addresses]]:
+        """For each peak, an index into `_branches`, or -1; and `_instructions` at those that have -1."""
+        # Times that ascend are looked up many times as fast.
+        by_time = np.argsort(peaks["cycle"], kind="stable")
+        cycles, since = self._cycles(peaks.take(by_time), len(rows))
+        reached = np.where(cycles < self._timeline.simulator.cycles(rows)[:, None], cycles, -1)
+        found, ways, sides = self._shifting(reached, since), self._ways(reached), self._sample[1][: len(rows)]
+        shifted, in_step = found >= 0, np.flatnonzero(found < 0)
+        now, before = self._instructions(rows, cycles[:, in_step])
+        apart = shifted.copy()
+        apart[in_step] = (now.ptp(axis=0).filled(0) > 0) | (before.ptp(axis=0).filled(0) > 0)
         weights = np.where(sides, 1 / max(1, sides.sum()), -1 / max(1, (sides == 0).sum()))
-        ballots = Ballots(ways, (ways >= 0) & (apart | shifted) & (np.ptp(ways, axis=0) > 0))
-        peaks, traces, gaps = ballots.winners(np.abs(ballots.totals(weights[ballots.traces])))
-        clear = gaps > _CLEAR_SHARE * shifted[peaks]
-        found[peaks[clear]] = ways[traces, peaks][clear] % size
-        return found
+        ballots = Ballots(ways, (ways >= 0) & apart & (np.ptp(ways, axis=0) > 0))
+        at, traces, gaps = ballots.winners(np.abs(ballots.totals(weights[ballots.traces])))
+        clear = gaps > _CLEAR_SHARE * shifted[at]
+        found[at[clear]] = ways[traces, at][clear] % len(self._branches)
+        places = np.argsort(by_time)
+        left = np.searchsorted(in_step, places[found[places] < 0])
+        return found[places], (now[:, left], before[:, left])
 
     def traced(self, peaks: Peaks, *, pulsed: bool = True) -> Peaks:
         """The peaks with their culprits. Unless `pulsed`, an instruction answers for its own cycles only."""
         if not len(peaks):
             return peaks
-        timeline, count = self._timeline, max(_engine.LANES, _MOST_CELLS // len(peaks))
-        rows, sides = (each[:count] for each in self._sample)
-        cycles, since = self._cycles(peaks, len(rows))
-        # Traces that all take one path need one run.
-        followed = slice(None if timeline.divergence else 1)
-        both = np.hstack([cycles[followed], cycles[followed] - 1])
-        now, before = np.hsplit(timeline.simulator.addresses_at(rows[followed], both), 2)
-        running = (cycles[followed] >= 0) & (now != NO_ADDRESS)
-        now, before = (np.ma.masked_array(each, ~running) for each in (now, before))
-        branches = np.full(len(peaks), -1)
+        rows, sides = (each[: max(_engine.LANES, _MOST_CELLS // len(peaks))] for each in self._sample)
         if self._branches:
-            apart = (now.ptp(axis=0).filled(0) > 0) | (before.ptp(axis=0).filled(0) > 0)
-            branches = self._blamed_branches(np.where(running, cycles, -1), since, apart)
-
+            branches, ran = self._blamed_branches(peaks, rows)
+        else:
+            branches, ran = (
+                np.full(len(peaks), -1),
+                self._instructions(rows, self._cycles(peaks, len(rows))[0]),
+            )
         found, power = peaks.copy(), np.flatnonzero(branches < 0)
-        profile, ran = self._source.profile if pulsed else None, (now[:, power], before[:, power])
-        cycles = cycles if len(power) == len(peaks) else cycles[:, power]
+        cycles, profile = self._cycles(peaks[power], len(rows))[0], self._source.profile if pulsed else None
         found["address"][power], found["cycle"][power] = leaking_instructions(
-            timeline.simulator, profile, rows, sides, cycles, ran, peaks["order"][power]
+            self._timeline.simulator, profile, rows, sides, cycles, ran, peaks["order"][power]
         )
         for number, each in enumerate(self._branches):
             own = (branches == number) | (branches < 0) & (found["address"] == each.address)
