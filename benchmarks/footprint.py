@@ -7,42 +7,11 @@ that of the largest process. It needs the `cluster` extra, and about 2 GB in the
 The exit status is 1 if a target is missed.
 """
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from dataclasses import dataclass
-
-from measuring import Goal, finish
-
-RUN = (sys.executable, "-m", "montleak", "capture", "run", "--variant=hfips-masked", "--seed=1", "--json")
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float
+from measuring import Cost, Goal, finish, run_cost
 
 
 def cost(*words: str) -> Cost:
-    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as printed:
-        started = time.perf_counter()
-        process = subprocess.Popen([*RUN, *words, f"--out={out}"], stdout=printed)
-        _, status, usage = os.wait4(process.pid, 0)
-        spent = Cost(time.perf_counter() - started, usage.ru_maxrss * _RSS_UNIT / 1e6)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"The run with {' '.join(words) or 'the defaults'} failed.")
-        printed.seek(0)
-        tvla = json.load(printed)["checks"]["tvla"]
-    print(
-        f"{' '.join(words) or 'the defaults':<42} {tvla['traces']:>9,} × {tvla['samples']:,} samples: "
-        f"{spent.seconds:5.1f} s, {usage.ru_utime + usage.ru_stime:5.1f} CPU-s, {spent.megabytes:4.0f} MB"
-    )
-    return spent
+    return run_cost(" ".join(words) or "the defaults", "--variant=hfips-masked", *words)
 
 
 def growth(title: str, tenth: Cost, whole: Cost) -> Goal:

@@ -82,7 +82,7 @@ class Forecast:
             t = np.abs(t_values(test)[0])
             if t.any():
                 over, sizes = t > result.threshold, np.zeros(t.shape)
-                wanted = over.any(axis=0)
+                wanted = np.asarray(over.any(axis=0))
                 # The first sample has the groups' sizes.
                 wanted[[0, *asked[(asked >= 0) & (asked < len(wanted))]]] = True
                 at = np.flatnonzero(wanted)
