@@ -137,12 +137,12 @@ class _StepMethod(Method):
         def accuracy(reading: Reading) -> float:
             return float(np.mean((reading.scores > 0) == truth))
 
+        reading = best.reading if guess.confirmed else max(readings, key=accuracy)
         first_order = max(accuracy(each) for each in readings if each.order == 1)
-        details = {"accuracy": accuracy(best.reading), "order": best.reading.order}
-        details |= {"first_order_accuracy": first_order}
-        told = f"The first trial read {accuracy(best.reading):.1%} of {counted(len(truth), 'decision')} right"
-        if best.reading.order > 1:
-            told += f" at order 2, and {first_order:.1%} at order 1"
+        details = {"accuracy": accuracy(reading), "order": reading.order, "first_order_accuracy": first_order}
+        told = f"The first trial read {accuracy(reading):.1%} of {counted(len(truth), 'decision')} right"
+        if reading.order > 1:
+            told += f" at order 2 ({first_order:.1%} at order 1)"
         if guess.confirmed:
             told += f", and {self._test.witness} confirmed guess {best.number:,}"
             details["guesses"] = best.number

@@ -60,9 +60,9 @@ def _swap_alone(swap: Swap) -> Routine:
     points, coin = Field("points", 2 * POINT, "secret"), Field("coin", 1, "secret", below=2, by_value=True)
     inputs, args = [points, coin], ["points", "coin", "work"]
     if swap.hardened:
-        # The host splits the coin. If the device did, the coin itself would show in the power.
+        # Only the coin's shares reach the device. If it split the coin itself, that would show in the power.
         inputs[1:] = [
-            replace(coin, role="public"),
+            replace(coin, role="fresh"),
             Field("share", 1, "fresh", below=2, by_value=True),
             Field("choice", 1, "secret", by_value=True, derived=lambda rows: rows["coin"] ^ rows["share"]),
             Field("random", 1, "fresh", by_value=True),
