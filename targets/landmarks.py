@@ -80,6 +80,8 @@ class Exponentiation:
 
     The shape is (a, b, z) × bytes × repeats.
     """
+    digit: str
+    """The label at which it acts on each digit: once, or for each entry of a table."""
     saved_cycles: SavedCycles | None = None
     """Set if the processor's multiplier ends early on small words."""
     base: str = "base"
@@ -127,7 +129,7 @@ class RsaCrt:
     addition: str
     """The function that adds p in Garner's recombination, if the difference of the halves is negative."""
     digit: str
-    """The label at which an exponentiation acts on each digit: once, or for each entry of a table."""
+    """As in `Exponentiation`."""
     digits: Callable[[Rows], NDArray[np.uint8]]
     """From all inputs to the digits of both exponents, traces × digits."""
     exponent_offset: int = 0

@@ -7,7 +7,8 @@ from montleak.attacks.bytewise import BytewiseCpa
 from montleak.attacks.ecdsa.cpa import KeyCpa
 from montleak.attacks.ecdsa.spa import NonceHorizontal, NonceSpa
 from montleak.attacks.ecdsa.timing import NonceTiming
-from montleak.attacks.exponent.correlation import ExponentCpa, Horizontal
+from montleak.attacks.exponent.correlation import ExponentCpa
+from montleak.attacks.exponent.horizontal import Horizontal
 from montleak.attacks.exponent.spa import ExponentSpa
 from montleak.attacks.exponent.timing import TimingAttack
 from montleak.attacks.own import OwnAttack

@@ -20,7 +20,7 @@ from montleak.targets.avr.generators.words import WORD
 from montleak.targets.catalogue import montgomery_blueprint
 from montleak.targets.catalogue.montgomery import ENDINGS, HFIPS, LARGER_RADICES
 from montleak.targets.catalogue.montgomery_blueprint import Ending
-from montleak.targets.generators.exponentiation import EXPONENTIATE, Layout
+from montleak.targets.generators.exponentiation import DIGIT_LABELS, EXPONENTIATE, Layout
 from montleak.targets.landmarks import Executed, Exponentiation, Landmarks, SavedCycles
 from montleak.targets.montgomery_reference import Arithmetic
 from montleak.targets.routine import Field, Routine, Rows, by_integers, to_ints, to_rows
@@ -96,6 +96,7 @@ def _blueprint(generators: Generators, ending: Ending, parameters: Parameters) -
         arithmetic,
         WORD,
         generators.operand_cycles,
+        DIGIT_LABELS[schedule.name],
         generators.saved_cycles,
     )
     landmarks = Landmarks(product.landmarks.step, products)

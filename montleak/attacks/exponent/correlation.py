@@ -42,26 +42,12 @@ class ExponentCpa(ExponentMethod):
         )
 
     def new_attack(self) -> Attack:
-        algorithm, products = self.algorithm, self._products
-        operands = ProductSamples(partial(products.cutter, offsets=products.operands))
+        products = self._products
+        return partial(self._correlate, ProductSamples(partial(products.cutter, offsets=products.operands)))
 
-        def attack(view: Traces) -> Guess:
-            public = view.source.metadata(range(len(view)))
-            samples, landmark = operands.table(view.source, algorithm.conversions), algorithm.landmark
-            evidence = Samples(algorithm.arithmetic, public[landmark.base], samples, landmark.word_bytes)
-            width = algorithm.beam_width(len(view), _EFFORT)
-            return algorithm.search(self._supposed_schedule, evidence, width, public, "bytes × r²")
-
-        return attack
-
-
-class Horizontal(ExponentCpa):
-    check, question = "horizontal", "Does correlation along a single trace give the exponent away?"
-
-    @property
-    def _supposed_schedule(self) -> Schedule:
-        """One trace has one splitting of the exponent, so the search can follow it."""
-        return self.algorithm.schedule
-
-    def traces(self) -> int:
-        return 1
+    def _correlate(self, operands: ProductSamples, view: Traces) -> Guess:
+        algorithm, public = self.algorithm, view.source.metadata(range(len(view)))
+        samples, landmark = operands.table(view.source, algorithm.conversions), algorithm.landmark
+        evidence = Samples(algorithm.arithmetic, public[landmark.base], samples, landmark.word_bytes)
+        width = algorithm.beam_width(len(view), _EFFORT)
+        return algorithm.search(self._supposed_schedule, evidence, width, public, "bytes × r²")

@@ -11,16 +11,18 @@ from montleak.attacks.attacker import Attacker
 from montleak.attacks.exponent.product_map import stream
 from montleak.capture.sources.base import LENGTH
 from montleak.capture.traces import Traces
+from montleak.results.checks import NoVerdict
 
 OWN_TRACES, _OWN_DIGITS, _PATTERN_CYCLES = 16, 32, 4096
-_MOST_CALLS, _BRANCH_CYCLES = 1 << 16, 256
+_MOST_CALLS, _BRANCH_CYCLES, _FEWEST_SAMPLES = 1 << 16, 256, 8
 Samples = NDArray[np.float32]
 
 
 def _arrivals(
     attacker: Attacker, label: str, functions: Sequence[str], within: int | None
-) -> NDArray[np.int64]:
-    """The cycles at which the attacker's own traces come to a label: traces × arrivals.
+) -> tuple[NDArray[np.int64], int]:
+    """The cycles at which the attacker's own traces come to a label: traces × arrivals. And the fewest
+    cycles from there to the next call.
 
     They are sought in the first trace, between calls of `functions`, or else `within` so many cycles of each.
     Every trace makes those calls in one order, and takes as long from a return to the label.
@@ -36,7 +38,8 @@ def _arrivals(
     there = simulator.addresses_at(rows[:1], between[None])[0] == simulator.firmware.symbol(label).address
     found = between[there & ~np.roll(there, 1)]
     last = np.searchsorted(returns[0], found, "right") - 1
-    return np.asarray(returns[:, last] + found - returns[0, last])
+    next_calls = np.append(calls[0, 1:, 0], np.iinfo(np.int64).max)
+    return returns[:, last] + found - returns[0, last], int((next_calls[last] - found).min())
 
 
 class DigitMap:
@@ -54,15 +57,21 @@ class DigitMap:
         count: int,
         own_bits: NDArray[np.uint8] | None = None,
     ) -> None:
-        self._attacker, self._count, self.rate = attacker, count, attacker.time_base.rate
-        cycles = _arrivals(attacker, label, functions, None if own_bits is None else _BRANCH_CYCLES)
+        self._attacker, self._count, rate = attacker, count, attacker.time_base.rate
+        cycles, to_next_call = _arrivals(
+            attacker, label, functions, None if own_bits is None else _BRANCH_CYCLES
+        )
         arrivals = attacker.time_base.samples_from(cycles).reshape(OWN_TRACES, count, -1)
         self._places = arrivals[..., -1]
         self.arrivals = arrivals[0, 0] - self._places[0, 0]
         """The samples from a digit's place to each of its arrivals."""
+        self.to_next_call = max(1, int(to_next_call * rate))
+        """The samples from a place to the next product."""
         gaps = np.diff(self._places, prepend=0)
-        self.width = int(min(gaps[:, 1:].min() // 2, _PATTERN_CYCLES * self.rate))
+        self.width = int(min(gaps[:, 1:].min() // 2, _PATTERN_CYCLES * rate))
         """So many samples from a place on are much the same for every digit of one value."""
+        if self.width < _FEWEST_SAMPLES:
+            raise NoVerdict("A digit has too few samples to be read. Lower --decimate.")
         self._delay = 0
         if own_bits is not None:
             before = np.roll(own_bits, 1, axis=1).astype(bool)

@@ -1,7 +1,7 @@
 """From scores of each digit's values to the exponents that they may spell."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,13 @@ def corrected(scores: Scores, most: int) -> Iterator[list[int]]:
     for values in chain.from_iterable(likeliest_keys(scores[doubtful].astype(float), most)):
         digits[doubtful] = values
         yield digits.tolist()
+
+
+def candidates(readings: Sequence[Scores], corrigible: int, most: int) -> Iterator[tuple[int, list[int]]]:
+    """A reading's index, and digits. Each comes as it is, and then corrections to the first few, in turn."""
+    searches = [zip(repeat(index), corrected(each, most)) for index, each in enumerate(readings)]
+    yield from map(next, searches)
+    yield from filter(None, chain.from_iterable(zip_longest(*searches[:corrigible])))
 
 
 def leads_figure(scores: Scores) -> Figure:

@@ -15,8 +15,6 @@ from montleak.capture.traces import Traces
 from montleak.targets.schedule import Schedule
 
 _SPLITS, _ROUNDS, _POINTS = 4, 10, 64
-_CYCLES_PER_BYTE = 16
-"""A selection by one bit is over within so many cycles for each byte of an operand."""
 
 
 def _one_in_each(passes: Samples, scores: Scores) -> Scores:
@@ -33,16 +31,12 @@ def _one_in_each(passes: Samples, scores: Scores) -> Scores:
 
 
 class SelectionReader:
-    """For exponentiations by that schedule, whose operands have `size` bytes."""
-
-    def __init__(self, digits: DigitMap, schedule: Schedule, size: int) -> None:
+    def __init__(self, digits: DigitMap, schedule: Schedule) -> None:
         self._map = digits
         self._passes = 1 if schedule.digit_bits == 1 else 1 << schedule.digit_bits
         # A table may be scanned several times, for some of its columns each time.
         starts = self._map.arrivals.reshape(-1, self._passes).T
-        width = int(_CYCLES_PER_BYTE * size * digits.rate)
-        if self._passes > 1:
-            width = int(starts[1, 0] - starts[0, 0])
+        width = digits.to_next_call if self._passes == 1 else max(1, int(starts[1, 0] - starts[0, 0]))
         self._offsets = starts[:, None, :] + np.arange(width)[:, None]
 
     def readings(self, view: Traces) -> list[Scores]:

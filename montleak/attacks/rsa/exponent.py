@@ -5,8 +5,6 @@ Jaffe and Jun, CRYPTO 1999). `horizontal` reads the masks of a regular schedule.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from itertools import chain
 from math import gcd
 
 import numpy as np
@@ -15,11 +13,14 @@ from montleak.analysis.classifiers.bit import ADC_ROUNDING
 from montleak.attacks.attacker import Attacker
 from montleak.attacks.base import Attack, Guess
 from montleak.attacks.exponent.digit_map import OWN_TRACES, DigitMap, Samples
-from montleak.attacks.exponent.digit_readings import Scores, corrected, leads_figure, most_corrections
+from montleak.attacks.exponent.digit_readings import Scores, candidates, leads_figure, most_corrections
 from montleak.attacks.exponent.selection import SelectionReader
 from montleak.attacks.rsa.keys import RsaMethod
 from montleak.capture.traces import Traces
 from montleak.results.checks import NotApplicable
+
+_CORRECTED = 4
+"""Wrong digits are searched for in both exponents of the best two readings."""
 
 
 class _ExponentReading(RsaMethod):
@@ -33,23 +34,17 @@ class _ExponentReading(RsaMethod):
     def new_attack(self) -> Attack:
         return self._attack
 
-    def _candidates(self, readings: Sequence[Scores], most: int) -> Iterator[tuple[Scores, list[int]]]:
-        """Each exponent of each reading as it is, and then corrections to the first reading's, in turn."""
-        halves = [(each, corrected(half, most)) for each in readings for half in np.split(each, 2)]
-        yield from ((each, next(digits)) for each, digits in halves)
-        for digits in chain.from_iterable(zip(halves[0][1], halves[1][1], strict=False)):
-            yield readings[0], digits
-
     def _attack(self, view: Traces) -> Guess:
         n, rsa, readings = self.modulus(view), self.rsa, self._readings(view)
         encrypted, most = (
             pow(2, rsa.public_exponent, n),
             most_corrections(n.bit_length(), rsa.schedule.exponent_bits),
         )
-        for tried, (scores, digits) in enumerate(self._candidates(readings, most), 1):
+        halves = [half for each in readings for half in np.split(each, 2)]
+        for tried, (index, digits) in enumerate(candidates(halves, _CORRECTED, most), 1):
             exponent = rsa.schedule.exponent(digits) + rsa.exponent_offset
             if 1 < (factor := gcd(pow(encrypted, exponent, n) - 2, n)) < n:
-                guess = self.guess(n, factor, leads_figure(scores))
+                guess = self.guess(n, factor, leads_figure(readings[index // 2]))
                 guess.details["candidates"] = tried
                 return guess
         return self.guess(n, None, leads_figure(readings[0]))
@@ -99,7 +94,7 @@ class RsaHorizontal(_ExponentReading):
         super().prepare()
         rsa = self.rsa
         digits = DigitMap(self.attacker, rsa.digit, [rsa.product, rsa.square], 2 * rsa.schedule.length)
-        self._reader = SelectionReader(digits, rsa.schedule, rsa.radix_bits // 8)
+        self._reader = SelectionReader(digits, rsa.schedule)
 
     def _readings(self, view: Traces) -> list[Scores]:
         return self._reader.readings(view)
