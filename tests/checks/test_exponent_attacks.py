@@ -141,13 +141,13 @@ def test_exponent_blinding_does_not_stop_horizontal_correlation(ending, schedule
     ],
 )
 def test_both_blindings_do_not_stop_one_trace_of_a_regular_schedule(ending, schedule, method):
-    options = {"schedule": schedule, "blind": "base,exponent", "modulus": None, "trials": 2}
+    options = {"schedule": schedule, "blind": "base,exponent", "modulus": None}
     assert assert_breaks("horizontal", ending, **options)["method"] == method
 
 
 @pytest.mark.parametrize("schedule", ["ladder", pytest.param("window", marks=pytest.mark.slow)])
 def test_masks_and_operands_are_lost_in_heavy_noise(schedule):
-    assert_fails("horizontal", "masked", schedule=schedule, blind="base", noise=100, trials=1)
+    assert_fails("horizontal", "masked", schedule=schedule, blind="base", noise=100)
 
 
 @pytest.mark.parametrize("options", [{"blind": "base"}, {"noise": 100}, {"decimate": 5000}])

@@ -28,7 +28,7 @@ _METHODS = {
 
 
 class Horizontal(ExponentCpa):
-    check, question = "horizontal", "Does correlation along a single trace give the exponent away?"
+    check, question = "horizontal", "Does a single trace give the exponent away, with no training?"
 
     @property
     def _supposed_schedule(self) -> Schedule:

@@ -18,7 +18,7 @@ def _likeness(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArra
 
 
 def matched_bits(schedule: Schedule, operands: NDArray[np.float32]) -> Scores:
-    """For a ladder or multiply-always, with two products a bit. `operands` is products × (a, b, z) × samples."""
+    """For a ladder or multiply-always. `operands` is products × (a, b, z) × samples."""
     loads = np.resize(operands, (2 * schedule.length, *operands.shape[1:]))
     a, b, _ = (loads - loads.mean(axis=0)).reshape(len(loads), 3, -1).swapaxes(0, 1)
     if schedule.name == "ladder":

@@ -14,9 +14,11 @@ from montleak import _engine
 from montleak.analysis import TTest
 from montleak.analysis.classifiers.bit import BitClassifier
 from montleak.analysis.signal.repeats import likeness
+from montleak.attacks.base import Guess
 from montleak.attacks.chosen import Oracle
 from montleak.attacks.rsa.threshold import LogOdds, ThresholdMethod
 from montleak.capture.sources.base import CYCLES, LENGTH, Source
+from montleak.results.checks import AttackResult
 from montleak.targets.routine import to_ints
 
 _TRAINING_TRACES, _TEST_TRACES, _POINTS = 2 * _engine.LANES, _engine.LANES, 48
@@ -97,3 +99,7 @@ class RecombinationSpa(ThresholdMethod):
 
     def log_odds(self, n: int, oracle: Oracle) -> LogOdds:
         return lambda _, score: self.separation * (score - self._middle) / self._deviation
+
+    def review(self, result: AttackResult, guess: Guess, victim: Source) -> AttackResult:
+        result = super().review(result, guess, victim)
+        return result if result.ever_won else result.saying("Try `horizontal`, which reads the exponents.")
