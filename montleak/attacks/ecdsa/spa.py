@@ -70,18 +70,22 @@ class _ReadingMethod(SignatureMethod):
 
     def __init__(self, attacker: Attacker) -> None:
         super().__init__(attacker)
-        self._first_reading: Reading | None = None
+        self._first_readings: list[Reading] = []
+        """Of the first trial's first trace."""
 
     def prepare(self) -> None:
         if self.attacker.windowed:
             raise NoVerdict("Reading every step takes whole traces. Leave out --window.")
 
     def review(self, result: AttackResult, guess: Guess, victim: Source) -> AttackResult:
-        assert self._first_reading is not None
-        scalar = reduce(xor, self.landmark.shares(victim.metadata(range(1)))[0])
-        accuracy = 1 - (scalar_of(self._first_reading) ^ scalar).bit_count() / len(self._first_reading)
+        scalar, readings = (
+            reduce(xor, self.landmark.shares(victim.metadata(range(1)))[0]),
+            self._first_readings,
+        )
+        accuracy = max(1 - (scalar_of(each) ^ scalar).bit_count() / len(each) for each in readings)
         result = replace(result, details={**result.details, "accuracy": accuracy})
-        return result.saying(f"In the first trace it read {accuracy:.1%} of the scalar's bits right.")
+        which = f"The best of {len(readings)} readings" if len(readings) > 1 else "Its reading"
+        return result.saying(f"{which} of the first trace had {accuracy:.1%} of the scalar's bits right.")
 
 
 class NonceSpa(_ReadingMethod):
@@ -114,8 +118,7 @@ class NonceSpa(_ReadingMethod):
         def from_whole(source: Source, traces: range) -> int | None:
             readings = self._reader.whole(source, traces)
             figures[:] = figures or [_figure(readings[0])]
-            if self._first_reading is None:
-                self._first_reading = readings[0]
+            self._first_readings = self._first_readings or readings[:1]
             keys = (
                 _key_from(signatures, *each, _DOUBTFUL_BITS) for each in zip(traces, readings, strict=True)
             )
@@ -176,6 +179,5 @@ class NonceHorizontal(_ReadingMethod):
         # There are dozens of readings, so each gets a shorter search than a trained one.
         keys = ((_key_from(signatures, 0, each, _DOUBTFUL_BITS - 6), each) for each in readings)
         key, reading = next((each for each in keys if each[0] is not None), (None, readings[0]))
-        if self._first_reading is None:
-            self._first_reading = reading
+        self._first_readings = self._first_readings or readings
         return signatures.guess(key, [_figure(reading)])
