@@ -12,7 +12,7 @@ import numpy as np
 
 from montleak.analysis.lattices.reduction import reduced
 
-_WASTED_BITS = 0.7  # Of each hint, as measured: LLL does not find the very shortest vector.
+WASTED_BITS = 0.7  # Of each hint, as measured: LLL does not find the very shortest vector.
 _SPARE_BITS = 4
 _MOST_HINTS = 72  # In one lattice. A larger one takes seconds, and LLL seldom solves it.
 _SHUFFLES = 6
@@ -59,7 +59,7 @@ def _enough(hints: Sequence[Hint], n: int) -> Sequence[Hint]:
     """The first hints, as many as a lattice needs; or none, if they tell too little."""
     known = 0.0
     for count, hint in enumerate(hints[:_MOST_HINTS], start=1):
-        known += math.log2(n / hint.width) - _WASTED_BITS
+        known += math.log2(n / hint.width) - WASTED_BITS
         if known >= math.log2(n) + _SPARE_BITS or hint.width == 1:
             return hints[:count]
     return []
@@ -80,7 +80,7 @@ def hidden_number(
     True
     """
     rng = np.random.default_rng(0)
-    hints = [hint for hint in hints if hint.factor % n and math.log2(n / hint.width) > _WASTED_BITS]
+    hints = [hint for hint in hints if hint.factor % n and math.log2(n / hint.width) > WASTED_BITS]
     if not _enough(hints, n):
         return None
     for attempt in range(lattices):

@@ -10,7 +10,7 @@ from support import cli
 
 import montleak
 from montleak.attacks.ecdsa.corrections import with_bits_flipped, with_bytes_replaced
-from montleak.attacks.ecdsa.spa import surest_interval
+from montleak.attacks.ecdsa.leading_bits import surest_interval
 from montleak.attacks.ecdsa.timing import TimeModel
 from montleak.targets.weierstrass import OPF160, SECP160R1
 

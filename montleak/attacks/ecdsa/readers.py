@@ -63,7 +63,7 @@ class LadderReader:
     """
 
     def __init__(self, attacker: Attacker, landmark: Signature, steps: int) -> None:
-        self._attacker, self._steps = attacker, steps
+        self._attacker, self.steps = attacker, steps
         inputs, simulator, time_base = (
             attacker.own_inputs(_OWN_TRACES),
             attacker.simulator,
@@ -111,7 +111,7 @@ class LadderReader:
         return self._with_constants(odds.reshape(len(traces), steps))
 
     def whole(self, source: Source, traces: range) -> list[Reading]:
-        return list(self._read(source, traces, self._steps))
+        return list(self._read(source, traces, self.steps))
 
     def leading(self, source: Source, traces: range) -> list[Reading]:
         batches = (traces[at : at + _OWN_TRACES] for at in range(0, len(traces), _OWN_TRACES))
@@ -119,7 +119,7 @@ class LadderReader:
 
     def untrained(self, source: Source) -> list[Reading]:
         """Ways to read the first trace by clustering its steps. One split may stand for each share."""
-        splits = two_clusters(self._windows(source.pieces(range(1)), 1, self._steps)[0], _SPLITS)
+        splits = two_clusters(self._windows(source.pieces(range(1)), 1, self.steps)[0], _SPLITS)
         if self.order > 1:
             splits += [np.prod(chosen, axis=0) for chosen in combinations(splits, self.order)]
         return [self._with_constants(naming) for split in splits for naming in (split, -split)]

@@ -4,9 +4,8 @@ One whole scalar gives the key, and a search corrects its most doubtful bits. Un
 only those signatures whose leading bits it is surest of, and gives them to a lattice.
 """
 
-import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import xor
 
 import numpy as np
@@ -15,7 +14,8 @@ from montleak.analysis.lattices.reduction import require_flint
 from montleak.attacks.attacker import Attacker
 from montleak.attacks.base import Attack, Guess
 from montleak.attacks.ecdsa.corrections import with_bits_flipped
-from montleak.attacks.ecdsa.readers import LEADING_STEPS, BranchReader, LadderReader, Reading, scalar_of
+from montleak.attacks.ecdsa.leading_bits import LeadingBits, leading_bits_tell
+from montleak.attacks.ecdsa.readers import BranchReader, LadderReader, Reading, scalar_of
 from montleak.attacks.ecdsa.signatures import SignatureMethod, Signatures
 from montleak.capture.sources.base import Source
 from montleak.capture.traces import Traces
@@ -23,8 +23,6 @@ from montleak.results.checks import AttackResult, NotApplicable, NoVerdict
 from montleak.results.figures import Figure, Series
 
 _DOUBTFUL_BITS, _MOST_WHOLE_TRACES = 24, 10
-_LATTICE_ROWS = 44
-"""About the most signatures that should share the key's bits between them. LLL slows and fails beyond."""
 _WHOLE, _LEADING = "whole-nonce", "leading-bits"
 
 
@@ -50,21 +48,6 @@ def _key_from(signatures: Signatures, trace: int, reading: Reading, doubtful: in
     return None if nonce is None else signatures.key_from_nonce(trace, nonce)
 
 
-def surest_interval(reading: Reading, scalar_bits: int, n: int) -> tuple[float, range]:
-    """The interval that a trace's leading bits leave for its scalar, and the risk for each bit that it tells.
-
-    The risk is −ln of the chance that all those bits are right. It takes as many as make that least, but
-    enough to be worth a row of the lattice.
-    """
-    counts = np.arange(1, len(reading) + 1)
-    told = math.log2(n) - (scalar_bits - counts)
-    # The small constant prefers long intervals of sure bits, which keep the lattice small.
-    risks = (np.logaddexp(0, -np.abs(reading)).cumsum() + 0.01) / np.maximum(told - 1, 1e-9)
-    count = int(counts[np.where(told - 0.7 >= math.log2(n) / _LATTICE_ROWS, risks, np.inf).argmin()])
-    top, rest = scalar_of(reading[:count]), scalar_bits - count
-    return float(risks[count - 1]), range(top << rest, top + 1 << rest)
-
-
 class _ReadingMethod(SignatureMethod):
     fewest_traces = 1
 
@@ -78,10 +61,8 @@ class _ReadingMethod(SignatureMethod):
             raise NoVerdict("Reading every step takes whole traces. Leave out --window.")
 
     def review(self, result: AttackResult, guess: Guess, victim: Source) -> AttackResult:
-        scalar, readings = (
-            reduce(xor, self.landmark.shares(victim.metadata(range(1)))[0]),
-            self._first_readings,
-        )
+        shares, readings = self.landmark.shares(victim.metadata(range(1)))[0], self._first_readings
+        scalar = reduce(xor, shares)
         accuracy = max(1 - (scalar_of(each) ^ scalar).bit_count() / len(each) for each in readings)
         result = replace(result, details={**result.details, "accuracy": accuracy})
         which = f"The best of {len(readings)} readings" if len(readings) > 1 else "Its reading"
@@ -93,11 +74,7 @@ class NonceSpa(_ReadingMethod):
 
     def __init__(self, attacker: Attacker) -> None:
         super().__init__(attacker)
-        steps, self._traces = self.landmark.scalar_bits, attacker.traces_or(1)
-        # The leading bits of a blinded scalar are those of its blinder, and say nothing of the nonce.
-        self._leading_bits_tell = steps is not None and steps - LEADING_STEPS < math.log2(
-            self.landmark.curve.n
-        )
+        self._traces, self._leading_bits_tell = attacker.traces_or(1), leading_bits_tell(self.landmark)
         if not self._leading_bits_tell:
             self._traces = min(self._traces, _MOST_WHOLE_TRACES)
         elif self._traces > 1:
@@ -112,36 +89,23 @@ class NonceSpa(_ReadingMethod):
         self._reader = LadderReader(attacker, landmark, steps) if steps else BranchReader(attacker, landmark)
 
     def new_attack(self) -> Attack:
-        signatures, figures = Signatures(self.landmark), list[Figure]()
-        intervals: list[tuple[float, int, range]] = []
+        signatures = Signatures(self.landmark)
+        return partial(self._attack, signatures, LeadingBits(self.landmark, signatures))
 
-        def from_whole(source: Source, traces: range) -> int | None:
-            readings = self._reader.whole(source, traces)
-            figures[:] = figures or [_figure(readings[0])]
-            self._first_readings = self._first_readings or readings[:1]
-            keys = (
-                _key_from(signatures, *each, _DOUBTFUL_BITS) for each in zip(traces, readings, strict=True)
-            )
-            return next((key for key in keys if key is not None), None)
+    def _from_whole_nonces(self, signatures: Signatures, view: Traces) -> int | None:
+        traces = signatures.take(view)
+        readings = self._reader.whole(view.source, traces)
+        self._first_readings = self._first_readings or readings[:1]
+        keys = (_key_from(signatures, *each, _DOUBTFUL_BITS) for each in zip(traces, readings, strict=True))
+        return next((key for key in keys if key is not None), None)
 
-        def from_leading(source: Source, traces: range) -> int | None:
-            assert isinstance(self._reader, LadderReader) and self.landmark.scalar_bits
-            traces = range(len(intervals), traces.stop)
-            for trace, reading in zip(traces, self._reader.leading(source, traces), strict=True):
-                risk, interval = surest_interval(reading, self.landmark.scalar_bits, signatures.curve.n)
-                intervals.append((risk, trace, interval))
-            return signatures.key_from_intervals([each[1:] for each in sorted(intervals)])
-
-        def attack(view: Traces) -> Guess:
-            by_lattice = self._leading_bits_tell and len(view) > 1
-            if by_lattice and len(view) * LEADING_STEPS < math.log2(self.landmark.curve.n):
-                return Guess(figures=figures)
-            key = (from_leading if by_lattice else from_whole)(view.source, signatures.take(view))
-            return signatures.guess(
-                key, figures, method=_LEADING if by_lattice else _WHOLE, order=self._reader.order
-            )
-
-        return attack
+    def _attack(self, signatures: Signatures, leading: LeadingBits, view: Traces) -> Guess:
+        if isinstance(self._reader, LadderReader) and self._leading_bits_tell and len(view) > 1:
+            key, method = leading.key(self._reader, view), _LEADING
+        else:
+            key, method = self._from_whole_nonces(signatures, view), _WHOLE
+        figure = _figure(self._first_readings[0])
+        return signatures.guess(key, [figure], method=method, order=self._reader.order)
 
     def review(self, result: AttackResult, guess: Guess, victim: Source) -> AttackResult:
         if guess.confirmed and guess.details["method"] == _LEADING:
