@@ -35,7 +35,7 @@ def _snr_row(byte: ByteSnr) -> dict[str, str]:
         "SNR": snr_text(byte.snr),
         "Threshold": snr_text(byte.threshold) if byte.threshold else "none",
         "Sample": f"{byte.sample:,}",
-        "Shows": "yes" if byte.shows else "no",
+        "Shows": "yes" if byte.shows else "no" if byte.threshold else "untested",
         "Nonlinear at": "" if byte.nonlinear_sample is None else f"{byte.nonlinear_sample:,}",
     }
 

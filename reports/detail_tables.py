@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from montleak.reports import wording
-from montleak.reports.overview import coverage
+from montleak.reports.overview import coverage, is_unconfirmed
 from montleak.results.checks import (
     AttackResult,
     ClassifierResult,
@@ -18,7 +18,7 @@ from montleak.results.checks import (
     WelchResult,
 )
 from montleak.results.evidence import TITLES, Fact
-from montleak.results.figures import Figure, PublishedCost
+from montleak.results.figures import PublishedCost
 from montleak.results.leaks import Leak, Moment
 from montleak.results.runs import RunResult
 from montleak.results.serialise import to_plain
@@ -32,7 +32,7 @@ _LABELS = {
     "samples_untested": "Samples that too few traces reach",
     "order": "Highest order tested",
     "alpha": "Chance of a false alarm",
-    "max_t": "Largest |t|",
+    "max_t": "Largest |t| in the samples",
     "max_t_by_order": "Largest |t| at each order",
     "verdict_by_order": "Verdict at each order",
     "samples_over_threshold": "Samples over the threshold",
@@ -44,8 +44,10 @@ _LABELS = {
     "window_start_differs": "The window's start differs between the groups",
     "stack_bytes": "Bytes of the stack that hold a secret",
     "registers": "Registers that hold a secret",
+    "every_input": "It holds for every input",
     "leak_count": "Places that leak",
     "distinct_counts": "Different cycle counts",
+    "traces_needed": "Traces with which half of the trials succeed",
     "edge_cases": "Cycles on edge cases",
     "bit_rate": "Share of secret bits that are 1",
     "accuracy": "Balanced accuracy",
@@ -71,17 +73,30 @@ _LABELS = {
     "adc_hz": "ADC clock (Hz)",
     "gain_db": "Gain (dB)",
 }
+_OWN_LABELS: dict[type[Result], dict[str, str]] = {
+    TimingResult: {"traces": "Random inputs", "cycles": "Cycles on random inputs"},
+    TaintResult: {"traces": "Inputs that were followed"},
+    ResidueResult: {"traces": "Inputs that were followed"},
+    AttackResult: {
+        "success": "The first trial succeeded",
+        "recovered": "Its guess (hex, memory order)",
+        "right_bytes": "Right bytes in that guess",
+        "confirmed": "The public values confirm that guess",
+    },
+    KeyResult: {"traces_needed": "Traces needed", "confirmed": "The stored outputs confirm the key"},
+}
+"""Where a key means something else in one family of results."""
 _SHOWN_ELSEWHERE = {"question", "verdict", "summary", "simulated", "lengths", "leaks", "first_divergence"}
 _SHOWN_ELSEWHERE |= {"evidence", "covers", "fingerprints"}
-_FEWEST_THINNED = 1000
 _LONGEST_LIST, _LONGEST_TEXT = 8, 600
 _KINDS = {
     "branch": "after this branch",
     "timing": "traces differ in length",
+    "delay": "traces differ in delay",
     "latency": "after its time varies",
     "power": "",
 }
-_DECISIONS = {kind: f"the data decides this {kind}" for kind in ("branch", "skip", "address")} | {
+_DECISIONS = {kind: f"the data decides this {kind}" for kind in ("branch", "skip", "jump", "address")} | {
     "latency": "the data decides how long it takes",
     "peripheral": "a secret goes to a pin or a peripheral",
     "stack": "leaves a secret on the stack",
@@ -106,6 +121,8 @@ def _value_text(key: str, value: Any) -> str | None:
             return f"{value:.1%}"
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
     if isinstance(value, str):
+        if key == "verdict_by_order":
+            return value.replace("-", " ")
         return value if len(value) <= _LONGEST_TEXT else value[:_LONGEST_TEXT] + "…"
     if isinstance(value, Mapping) and {"min", "max"} <= value.keys():
         return span_text(Span(value["min"], value["max"]))
@@ -125,8 +142,11 @@ def facts(result: Result) -> dict[str, str]:
     """Every plain figure of a result, under its label or else its key."""
     entry = to_plain(result)
     hidden = _SHOWN_ELSEWHERE | ({"max_t_by_order", "verdict_by_order"} if entry.get("order") == 1 else set())
+    if is_unconfirmed(result):
+        hidden |= {"success", "trials", "success_interval"}
     texts = {key: _value_text(key, value) for key, value in entry.items() if key not in hidden}
-    return {_label(key): text for key, text in texts.items() if text}
+    own = _OWN_LABELS.get(type(result), {})
+    return {own.get(key) or _label(key): text for key, text in texts.items() if text}
 
 
 def evidence_rows(result: Result) -> list[tuple[str, Fact]]:
@@ -155,12 +175,6 @@ def leak_notes(leak: Leak) -> list[str]:
         leak.accepted and f"accepted: {leak.accepted}",
     ]
     return [str(note) for note in notes if note]
-
-
-def is_thinned(figures: Sequence[Figure]) -> bool:
-    """Whether figures over time leave out many of their samples."""
-    spans = (series.x for figure in figures for series in figure.series)
-    return any(len(x) > _FEWEST_THINNED and x[-1] - x[0] >= 1.2 * len(x) for x in spans)
 
 
 def listing_caveat(result: Result) -> str:
@@ -322,4 +336,6 @@ def command_words(run: RunResult) -> Sequence[str]:
         for each in (value if isinstance(value, list) else [value])
         if each is not None and each is not False
     ]
-    return [shlex.quote(word) for word in ("montleak", *run.checks, *files, *flags)]
+    # `montleak tvla` calls its result a control where both groups were drawn alike.
+    commands = ["tvla" if name == "control" else name for name in run.checks]
+    return [shlex.quote(word) for word in ("montleak", *commands, *files, *flags)]

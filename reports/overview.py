@@ -1,18 +1,23 @@
-"""The words of a report's first screen: what was tested, what leaks, how badly, and what to do next.
+"""The words of a report's first screen: what was tested, what leaks, and how badly.
 
 They follow from the type of each result, so a new check needs nothing here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import get_args
 
 from montleak.reports import wording
+from montleak.results.changes import BeforeAndAfter, Fate
 from montleak.results.checks import (
+    UNDECIDED,
     AttackResult,
     ClassifierResult,
     LocatedResult,
+    ResidueResult,
     Result,
     Span,
+    TaintResult,
     TimingResult,
     TTestResult,
     Verdict,
@@ -22,11 +27,9 @@ from montleak.results.figures import RunFigures
 from montleak.results.leaks import Leak
 from montleak.results.runs import RunResult
 from montleak.results.stored import KeyResult, SnrResult
-from montleak.results.text import counted, joined, location_text, rank_text, snr_text, span_text, t_text
+from montleak.results.text import counted, joined, rank_text, snr_text, span_text
 
 _TONES = {Verdict.LEAK: "leak", Verdict.NO_LEAK: "clear", Verdict.NOT_APPLICABLE: "idle"}
-_UNDECIDED = (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
-_MOST_STEPS = 4
 
 
 def tone(result: Result) -> str:
@@ -46,10 +49,25 @@ def in_reading_order(run: RunResult, figures: RunFigures) -> RunResult:
     return replace(run, checks={name: run.checks[name] for name in sorted(run.checks, key=place)})
 
 
+def questions(runs: Iterable[RunResult]) -> dict[str, str]:
+    """Each check of some runs and its question, with the control last."""
+    asked = {name: each.question for run in runs for name, each in run.checks.items()}
+    return dict(sorted(asked.items(), key=lambda each: each[0] == "control"))
+
+
+def _worst(result: Result) -> Leak | None:
+    return max(result.found, key=lambda leak: leak.height, default=None)
+
+
+def _worst_is_in_time(result: Result) -> bool:
+    worst = _worst(result)
+    return bool(worst and worst.in_time)
+
+
 def headline(run: RunResult) -> tuple[str, str]:
     """Its tone and its words."""
     leaking, clear = run.with_verdict(Verdict.LEAK), run.with_verdict(Verdict.NO_LEAK)
-    undecided = run.with_verdict(*_UNDECIDED)
+    undecided = run.with_verdict(*UNDECIDED)
     if run.control_failed:
         return "open", "The control failed: no verdict can be trusted"
     total = len(leaking + clear + undecided)
@@ -58,7 +76,8 @@ def headline(run: RunResult) -> tuple[str, str]:
         return "open", f"Only accepted leakage found, by {joined(leaking)}{but}"
     if leaking:
         share = f"{len(leaking)} of {total} checks" if total > 1 else "the one check made"
-        return "leak", f"Leakage found by {share}: {joined(leaking)}"
+        names = [name + " (a difference in time)" * _worst_is_in_time(run.checks[name]) for name in leaking]
+        return "leak", f"Leakage found by {share}: {joined(names)}"
     if isinstance(snr := run.checks.get("snr"), SnrResult):
         window = snr.nonlinear_window or snr.window
         return "open", f"The samples to look at are {window}" if window else "No window was found"
@@ -69,23 +88,67 @@ def headline(run: RunResult) -> tuple[str, str]:
     return "open", "Nothing was tested for leaks"
 
 
+def changes_headline(changes: BeforeAndAfter) -> tuple[str, str]:
+    """Its tone and its words. It is green only if every leak has gone, with no caution."""
+    counts = {fate: changes.count(fate) for fate in get_args(Fate)}
+    if not any(counts.values()):
+        return "open", "Neither run found a leak"
+    parts = [f"{count:,} {fate}" for fate, count in counts.items() if count or fate in ("gone", "new")]
+    left = counts["new"] + counts["first seen"] + counts["still there"]
+    tone = "leak" if left else "open" if counts["not found again"] or changes.cautions else "clear"
+    return tone, f"Leaks: {', '.join(parts)}"
+
+
 def tested(run: RunResult) -> dict[str, object]:
-    counts = [each.traces for each in run.checks.values() if each.traces]
+    # Taint tracking counts the inputs that it followed, and takes no traces.
+    traced = [each for each in run.checks.values() if not isinstance(each, TaintResult | ResidueResult)]
+    counts = [each.traces for each in traced if each.traces]
     origin = {True: ", simulated", False: ", measured", None: ""}[run.simulated]
     facts = {
         "Operands": run.settings.get("bits") and f"{run.settings['bits']} bits",
         "Modulus": run.target.modulus_name,
-        "Device": run.target.device,
+        "Processor": run.target.device,
         "Cycles": run.cycles and span_text(run.cycles),
-        "Traces per check": counts and span_text(Span(min(counts), max(counts))) + origin,
+        "Traces per check" if len(counts) > 1 else "Traces": counts
+        and span_text(Span(min(counts), max(counts))) + origin,
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
+def is_unconfirmed(result: Result) -> bool:
+    """A key from stored traces that hold neither the key nor an output to try it on."""
+    return isinstance(result, KeyResult) and not result.confirmed and not result.key_rank
+
+
 def worst_news(run: RunResult) -> str:
     """A sentence on the best attack, if one worked."""
-    best = run.best_attack
-    return f"An attack got the whole secret from {counted(best[0], 'trace')}." if best else ""
+    if not run.best_attack:
+        return ""
+    count, name = run.best_attack
+    if is_unconfirmed(run.checks[name]):
+        return f"A whole key stands out from {counted(count, 'trace')}, and nothing in the file confirms it."
+    rarely = "" if run.attacks[name].traces_needed else ", in under half of its trials"
+    return f"An attack got the whole secret from {counted(count, 'trace')}{rarely}."
+
+
+def _t_measure(result: WelchResult) -> tuple[str, str]:
+    worst, height = _worst(result), f"|t| = {wording.short_t(result.height)}"
+    if worst and worst.in_time:
+        return "time differs", f"{height} for the traces' {'delays' if worst.kind == 'delay' else 'lengths'}"
+    if result.verdict == Verdict.LEAK and not worst:
+        return "single samples", "differ, though no pair does"
+    if worst and worst.traces_to_detect:
+        return height, f"shows in about {counted(worst.traces_to_detect, 'trace')}"
+    return height, f"threshold {result.threshold:.2f}"
+
+
+def _timing_measure(result: TimingResult) -> tuple[str, str]:
+    spread = result.extremes.max - result.extremes.min
+    if not spread:
+        return "constant", "in every run"
+    edges = ", with edge cases" * (result.extremes != result.cycles)
+    public = ", never by the secret alone" * bool(result.follows_public)
+    return counted(spread, "cycle"), f"fastest to slowest{edges}{public}"
 
 
 def measure(result: Result) -> tuple[str, str]:
@@ -93,6 +156,8 @@ def measure(result: Result) -> tuple[str, str]:
     match result:
         case Result(verdict=Verdict.NOT_APPLICABLE | Verdict.NOT_EXERCISED):
             pass
+        case KeyResult(traces_to_break=int(count)) if is_unconfirmed(result):
+            return counted(count, "trace"), "for a whole key, unconfirmed"
         case AttackResult(traces_to_break=int(count)):
             return counted(count, "trace"), "for the whole secret" + ", at times" * (not result.traces_needed)
         case KeyResult(key_rank=int(rank)):
@@ -100,105 +165,39 @@ def measure(result: Result) -> tuple[str, str]:
         case KeyResult(verdict=Verdict.LEAK, bytes=[*by_byte]):
             return counted(sum(each.clear for each in by_byte), "byte"), f"clear, of {len(by_byte)}"
         case SnrResult():
-            return f"SNR {snr_text(result.max_snr)}", "at the highest peak"
-        case AttackResult(ever_won=False) if result.verdict != Verdict.LEAK:
-            return "not broken", f"with {counted(result.traces, 'trace')}"
+            if showing := [each.snr for each in result.bytes if each.shows]:
+                return f"SNR {snr_text(max(showing))}", "at the highest peak"
+            return "no peak", "above chance"
+        case AttackResult():
+            if result.verdict == Verdict.LEAK:
+                words = "not the whole secret"
+            else:
+                words = "no sure break" if result.ever_won else "not broken"
+            return words, f"with {counted(result.traces, 'trace')}"
         case ClassifierResult(accuracy=float(accuracy)):
             return f"{accuracy:.1%} right", "chance is 50%"
         case WelchResult():
-            soon = result.leaks[0].traces_to_detect if result.leaks else None
-            against = (
-                f"shows in about {counted(soon, 'trace')}" if soon else f"threshold {result.threshold:.2f}"
-            )
-            return f"|t| = {t_text(result.height).replace('infinity', '∞')}", against
-        case TimingResult(spread=spread):
-            return (
-                (counted(spread, "cycle"), "fastest to slowest") if spread else ("constant", "in every run")
-            )
+            return _t_measure(result)
+        case TimingResult():
+            return _timing_measure(result)
         case LocatedResult(total_leaks=count) if count:
             return counted(count, "place"), "in the code"
     return "", ""
 
 
-def _repairs(run: RunResult) -> Iterator[str]:
-    leaking = {name: run.checks[name] for name in run.unaccepted}
-    found = [(name, leak) for name, result in leaking.items() for leak in result.found if not leak.accepted]
-
-    def first(*kinds: str) -> Leak | None:
-        return next((leak for _, leak in found if leak.kind in kinds and leak.instruction), None)
-
-    if slow := next((leak for _, leak in found if leak.from_latency), None):
-        yield (
-            f"Keep the data from `{slow.instruction}` {location_text(slow)}, "
-            "whose time depends on its operands on this core."
-        )
-    found = [(name, leak) for name, leak in found if not leak.from_latency]
-    branch = first("branch", "skip", "timing")
-    if branch:
-        yield (
-            f"Remove the data-dependent branch `{branch.instruction}` {location_text(branch)}: "
-            "run the same instructions for every input."
-        )
-    if lookup := first("address"):
-        yield f"Make the address of `{lookup.instruction}` {location_text(lookup)} independent of the secret."
-    if sent := first("peripheral"):
-        yield f"Keep the secret from the peripheral that `{sent.instruction}` {location_text(sent)} writes."
-    if left := first("stack"):
-        yield f"Before returning, wipe what `{left.instruction}` {location_text(left)} puts on the stack."
-    if first("register"):
-        yield "Clear the registers before returning. In C, end with `MONTLEAK_WIPE_REGISTERS()`."
-    bit = next((leak for name, leak in found if name == "bit-tvla" and leak.kind == "power"), None)
-    step_read = any(isinstance(each, ClassifierResult) and each.step_to_blame for each in leaking.values())
-    if (bit or step_read) and not branch:
-        place = f"`{bit.function}`" if bit and bit.function else "the step that decides"
-        yield (
-            f"Rework {place} so that no register, pointer or bus carries a value that follows the secret "
-            "bit, or use a method that makes no such decision."
-        )
-    if any(each.traces_to_break for each in leaking.values()):
-        yield "Treat the secret as exposed. Fresh blinding in each run stops attacks that need many traces."
-    elif "tvla" in leaking and run.settings.get("variant") and run.settings.get("blind", "none") == "none":
-        yield "If an attacker can measure power, blind the operands afresh in each run."
-    elif "tvla" in leaking:
-        yield "Start at the worst peak of tvla, and mask or blind the value that is handled there."
-
-
-def next_steps(run: RunResult) -> list[str]:
-    if run.control_failed:
-        return ["Run again with another `--seed`.", "If the control fails again, mend the set-up first."]
-    if isinstance(snr := run.checks.get("snr"), SnrResult):
-        window = snr.nonlinear_window or snr.window
-        # The window counts the samples as the preprocessing leaves them.
-        same = "".join(f" --preprocess {each.step}" for each in snr.preprocessing or ())
-        attack = f"Attack those samples with `montleak cpa{same} --window {window}`."
-        return [attack if window else "Record more traces, or try `--preprocess align`."]
-    steps = list(_repairs(run))
-    if undecided := run.with_verdict(*_UNDECIDED):
-        steps.append(f"Do not count {joined(undecided, 'or')} as passed. The finding says what is lacking.")
-    if run.unaccepted:
-        gate = min(run.unaccepted, key=lambda name: (name == "tvla", name != "timing"))
-        again = f"Run again after each change; `--fail-on {gate}` makes that a gate in CI."
-        steps.append(again if run.command else "Record and test again after each change.")
-    elif run.with_verdict(Verdict.LEAK):
-        steps.append("Make sure that the reason for each accepted leak still holds for this device.")
-    elif run.with_verdict(Verdict.NO_LEAK):
-        if any(isinstance(each, WelchResult) for name, each in run.checks.items() if name != "control"):
-            masked = ", and for masked ones with `--order 2`" * (run.settings.get("order") == 1)
-            steps.append(f"Look for weaker leaks with more traces{masked}.")
-            if run.profile and run.settings.get("profile") != "strict":
-                steps.append("Try `--profile strict`, which has every plausible source of leakage.")
-        else:
-            steps.append("No t-test of power was made. Add `--check tvla` to make one.")
-    if run.simulated:
-        steps.append("Confirm the result on a board before you rely on it.")
-    return steps[:_MOST_STEPS]
+def _cut_short(result: TTestResult, run: RunResult) -> bool:
+    """Whether the window may have left samples out. One from 0 that no trace fills has not."""
+    start, _, stop = str(result.window).partition(":")
+    longest = result.lengths.max * int(str(run.settings.get("decimate", 1)))
+    return not (start == "0" and stop.isdigit() and longest < int(stop) and not result.preprocessing)
 
 
 def coverage(run: RunResult) -> list[str]:
     """Warnings that checks saw only a part of each trace, by the user's choice or by default."""
     chosen, defaults = wording.coverage_text(run), dict[str, list[str]]()
     for name, result in run.checks.items():
-        if isinstance(result, TTestResult) and result.window and not run.settings.get("window"):
+        by_default = not run.settings.get("window")
+        if isinstance(result, TTestResult) and result.window and by_default and _cut_short(result, run):
             defaults.setdefault(result.window, []).append(name)
     return [
         *([chosen] if chosen else []),

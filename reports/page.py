@@ -1,29 +1,42 @@
 """The HTML report: one file that needs no network."""
 
-import base64
-import gzip
+import json
 import re
 import shlex
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
 from msgspec import UNSET
 
-from montleak.reports import detail_tables, overview, wording
+from montleak.reports import advice, detail_tables, overview, wording
 from montleak.reports.byte_table import byte_rows
+from montleak.reports.passes import passes
+from montleak.reports.plots import Drawing, drawings, in_trace_samples
 from montleak.results import text
 from montleak.results.figures import RunFigures
 from montleak.results.runs import RunResult
-from montleak.results.serialise import to_json
+from montleak.results.serialise import to_plain
 
 _PATH_SETTINGS = {"target", "bench", "profile", "files", "baseline", "model"}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters, those that reorder text, and what is left of a file name that is not UTF-8."""
+
+
+@dataclass(frozen=True)
+class Cover:
+    """What a page holds besides the results."""
+
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """What the laboratory says of the evaluation, by its label."""
+    back: tuple[str, str] | None = None
+    """The name and the address of the page that lists this run among others."""
 
 
 def _file(name: str) -> str:
@@ -51,8 +64,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["prose"] = _prose
+    environment.filters |= {"prose": _prose, "passes": passes}
     environment.globals |= {
+        "advice": advice,
         "wording": wording,
         "overview": overview,
         "detail_tables": detail_tables,
@@ -69,21 +83,44 @@ def _plotly() -> str:
     return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
-def render_page(template: str, drawn: RunFigures | None, **values: object) -> str:
-    """`drawn` goes to the page's scripts. A page without it has none."""
-    page = _environment().get_template(template).render(style=Markup(_file("report.css")), **values)
-    scripts: list[str] = []
+def _steps(ascending: Sequence[float]) -> list[float]:
+    return [later - earlier for earlier, later in pairwise([0, *ascending])]
+
+
+def _page_data(drawn: Mapping[str, Drawing]) -> str:
+    """Plain JSON, which a script reads without waiting, so that printing never finds a figure undrawn.
+
+    To save room, each long list of samples is given as the steps between them.
+    """
+    plain = {name: to_plain(each) for name, each in drawn.items()}
+    for each in plain.values():
+        each["map"]["running"]["samples"] = _steps(each["map"]["running"]["samples"])
+        for plot in each["plots"]:
+            for series in plot["series"] if plot["x_label"] == "sample" else ():
+                series["x"] = _steps(series["x"])
+    # Without a "<", nothing that a user wrote can end the element.
+    return json.dumps(plain, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def _cover_fields(cover: Cover, time: str) -> dict[str, str]:
+    """The three usual fields, filled in or not, and then any others."""
+    usual = {"Evaluator": "", "Device": "", "Date": time[:10]}
+    return {**usual, **cover.fields}
+
+
+def render_page(
+    template: str, drawn: Mapping[str, Drawing], cover: Cover, time: str, **values: object
+) -> str:
+    """`drawn` goes to the page's scripts. `time` is when the last of its results was made."""
+    values |= {"drawn": drawn, "fields": _cover_fields(cover, time), "back": cover.back}
+    parts = [_environment().get_template(template).render(style=Markup(_file("report.css")), **values)]
+    scripts = ["links.js"]
     if drawn:
-        # In base 64, nothing that a user wrote can end the element.
-        data = base64.b64encode(gzip.compress(to_json(drawn, None).encode(), 1, mtime=0))
-        scripts += ['<script id="data" type="text/plain">', data.decode(), "</script>"]
-        scripts += ["<script>", _plotly(), "</script>"]
-        scripts += [
-            '<script>"use strict";',
-            *map(_file, ("plots.js", "listing.js", "report.js")),
-            "</script>",
-        ]
-    return "\n".join([page, *scripts, "</body>", "</html>", ""])
+        parts += [f'<script id="data" type="application/json">{_page_data(drawn)}</script>']
+        parts += ["<script>", _plotly(), "</script>"]
+        scripts += ["plots.js", "picking.js", "export.js", "listing.js", "keys.js", "report.js"]
+    parts += ['<script>"use strict";', *map(_file, scripts), "</script>"]
+    return "\n".join([*parts, "</body>", "</html>", ""])
 
 
 def shareable(run: RunResult) -> RunResult:
@@ -92,26 +129,26 @@ def shareable(run: RunResult) -> RunResult:
     for name in _PATH_SETTINGS & settings.keys():
         given = settings[name]
         if isinstance(given, list):
-            settings[name] = [_short(each) for each in given]
+            settings[name] = [short_path(each) for each in given]
         elif isinstance(given, str):
-            settings[name] = short = _short(given)
+            settings[name] = short = short_path(given)
             words = [f"--{name}={short}" if word == f"--{name}={given}" else word for word in words]
     return replace(run, settings=settings, command=shlex.join(words) or run.command)
 
 
-def _short(path: str) -> str:
+def short_path(path: str) -> str:
     return Path(path).name if Path(path).is_absolute() else path
 
 
-def render_report(run: RunResult, figures: RunFigures) -> str:
-    run = shareable(run)
+def render_report(run: RunResult, figures: RunFigures, cover: Cover | None = None) -> str:
+    run = in_trace_samples(shareable(run), figures)
     return render_page(
         "report.html",
-        figures,
+        drawings(run, figures),
+        cover or Cover(),
+        run.time,
         results=overview.in_reading_order(run, figures),
         any_simulated=run.simulated,
-        figures=figures.checks,
-        maps=figures.maps,
         cost=detail_tables.cost_rows(run, figures.published),
         cost_notes=list(detail_tables.cost_notes(run, figures.published)),
     )

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from rich.console import Console
 
 from montleak.reports import overview, standing, wording
-from montleak.reports.page import render_page
+from montleak.reports.page import Cover, render_page
 from montleak.reports.terminal import plain, table
 from montleak.results.runs import RunResult, SuiteResult
 from montleak.results.text import counted, joined
@@ -14,22 +14,17 @@ from montleak.results.text import counted, joined
 _STYLES = {"passed": "green", "leak": "bold red", "accepted": "yellow", "undecided": "yellow"}
 
 
-def _checks(suite: SuiteResult) -> dict[str, str]:
-    """Each check and its question, with the control last."""
-    questions = {name: each.question for run in suite.targets.values() for name, each in run.checks.items()}
-    return dict(sorted(questions.items(), key=lambda each: each[0] == "control"))
-
-
 def _headline(suite: SuiteResult) -> tuple[str, str]:
     """Its tone and its words."""
     targets = counted(len(suite.outcomes), "target")
     if failing := [name for name, each in suite.outcomes.items() if each.exit_status]:
         return "leak", f"The suite fails on {len(failing)} of {targets}: {joined(failing)}"
+    leaking = sum(bool(run.unaccepted) for run in suite.targets.values())
     if gate := list(
         dict.fromkeys(name for run in suite.targets.values() for name in standing.gate_checks(run))
     ):
-        return "clear", f"The gate on {joined(gate)} passes for {targets}"
-    leaking = sum(bool(run.unaccepted) for run in suite.targets.values())
+        passed = f"The gate on {joined(gate)} passes for {targets}"
+        return ("open", f"{passed}. Other checks find leakage in {leaking}") if leaking else ("clear", passed)
     return "leak" if leaking else "open", f"Leakage found in {leaking} of {targets}. No gate was set"
 
 
@@ -54,21 +49,29 @@ def _cautions(suite: SuiteResult) -> list[str]:
 
 
 def _origin(suite: SuiteResult) -> str:
-    return wording.origin_text(next(iter(suite.targets.values()), suite))
+    """Targets on different devices may have different profiles."""
+    origins: dict[str, list[str]] = {}
+    for name, run in suite.targets.items():
+        origins.setdefault(wording.origin_text(run), []).append(name)
+    if len(origins) > 1:
+        return " ".join(f"{joined(names)}: {origin}" for origin, names in origins.items())
+    return next(iter(origins), wording.origin_text(suite))
 
 
-def render_suite(suite: SuiteResult, links: Mapping[str, str]) -> str:
+def render_suite(suite: SuiteResult, links: Mapping[str, str], cover: Cover) -> str:
     """`links` has the address of each target's report, from the page."""
     return render_page(
         "suite.html",
-        None,
+        {},
+        cover,
+        suite.time,
         suite=suite,
         links=links,
         standing=standing,
         any_simulated=suite.simulated,
         origin=_origin(suite),
         headline=_headline(suite),
-        questions=_checks(suite),
+        questions=overview.questions(suite.targets.values()),
         reasons={name: _reasons(run) for name, run in suite.targets.items()},
         cautions=_cautions(suite),
     )
@@ -83,7 +86,7 @@ def _cell(run: RunResult, check: str) -> tuple[str, str]:
 
 
 def print_suite(console: Console, suite: SuiteResult) -> None:
-    checks = _checks(suite)
+    checks = overview.questions(suite.targets.values())
     matrix = table("Target", *checks, "Status")
     for name, failure in suite.failed.items():
         matrix.add_row(plain(name), *(plain("not run", "bold red") for _ in checks), str(failure.exit_status))

@@ -2,7 +2,7 @@
 
 from montleak.results.checks import Result, TTestResult, Verdict
 from montleak.results.runs import Provenance, RunResult
-from montleak.results.text import span_text
+from montleak.results.text import span_text, t_text
 
 _CONTROL_VERDICTS = {Verdict.LEAK: "failed", Verdict.NO_LEAK: "passed"}
 
@@ -12,6 +12,16 @@ def verdict_text(check: str, verdict: Verdict) -> str:
     if check == "snr" and verdict == Verdict.INCONCLUSIVE:
         return "not a test"
     return _CONTROL_VERDICTS.get(verdict, words) if check == "control" else words
+
+
+def short_t(t: float) -> str:
+    """For a table's cell."""
+    return t_text(t).replace("infinity", "∞")
+
+
+def time_text(time: str) -> str:
+    """A result's `time`, to the minute."""
+    return f"{time[:10]} {time[11:16]} UTC"
 
 
 def subject_text(run: RunResult) -> str:

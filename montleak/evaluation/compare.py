@@ -10,9 +10,10 @@ from montleak.capture.budget import Cost
 from montleak.checks.registry import DEFAULT_CHECKS, OWN_DEFAULT_CHECKS
 from montleak.errors import InputError
 from montleak.evaluation import folder as folders
+from montleak.evaluation.folder import COMPARISON
 from montleak.evaluation.gate.review import worst_status
 from montleak.evaluation.options import VARIANT_OPTIONS, Options, flag, make_bench
-from montleak.evaluation.reporting import COMPARISON, compare_runs
+from montleak.evaluation.reporting import compare_runs
 from montleak.evaluation.run import RUN_OPTIONS, Run
 from montleak.results.runs import Brief, ComparedVariant, Comparison, RunHeader, RunResult
 from montleak.results.serialise import from_plain, to_json, to_plain

@@ -2,7 +2,15 @@
 
 from collections.abc import Mapping
 
-from montleak.results.checks import ClassifierResult, Result, TaintResult, TimingResult, TTestResult, Verdict
+from montleak.results.checks import (
+    UNDECIDED,
+    ClassifierResult,
+    Result,
+    TaintResult,
+    TimingResult,
+    TTestResult,
+    Verdict,
+)
 from montleak.targets.landmarks import Exponentiation
 from montleak.targets.target import Target
 
@@ -18,7 +26,10 @@ def _bit_sentences(results: Results, step: str) -> list[str]:
     spa = found if isinstance(found, ClassifierResult) else None
     accuracy = f"{spa.accuracy:.1%} of the time" if spa and spa.verdict == Verdict.LEAK else None
     read = spa and accuracy and spa.step_to_blame is not False
-    if _verdict(results, "bit-tvla") == Verdict.LEAK or read:
+    leaks = results["bit-tvla"].found if _verdict(results, "bit-tvla") == Verdict.LEAK else ()
+    if leaks and all(leak.in_time for leak in leaks) and not read:
+        sentences.append(f"The {step} shows its secret bit in the time that it takes.")
+    elif leaks or read:
         opening = (
             "Constant time is not enough here: the"
             if _verdict(results, "timing") == Verdict.NO_LEAK
@@ -79,21 +90,28 @@ def _taint_sentences(taint: Result | None, timing: Verdict | None) -> list[str]:
     return sentences
 
 
+def _power_leak_sentence(tvla: TTestResult, secrets_only: bool) -> str:
+    if not secrets_only:
+        return (
+            "The operands show in the power. All unblinded arithmetic fails fixed against random, "
+            "so that verdict does not tell one variant from another."
+        )
+    order = min(tvla.lowest_order, *(leak.order or 1 for leak in tvla.leaks))
+    if order > 1:
+        return (
+            f"The secret shows in the power at order {order}, and at no lower one: the means are alike, "
+            "as masking makes them, and the samples' distributions are not."
+        )
+    return "The secret shows in the power, as it does wherever code handles it without a mask."
+
+
 def _power_sentences(tvla: Result | None, secrets_only: bool) -> list[str]:
     if not isinstance(tvla, TTestResult):
         return []
-    if tvla.verdict == Verdict.LEAK and not secrets_only:
-        return [
-            "The operands show in the power. All unblinded arithmetic fails fixed against random, "
-            "so that verdict does not tell one variant from another."
-        ]
+    if tvla.verdict == Verdict.LEAK and all(leak.in_time for leak in tvla.leaks):
+        return ["What tvla found is a difference in time between its groups, and none in a sample's power."]
     if tvla.verdict == Verdict.LEAK:
-        if (order := min(leak.order or 1 for leak in tvla.leaks)) > 1:
-            return [
-                f"The secret shows in the power at order {order}, and at no lower one: the means are alike, "
-                "as masking makes them, and the samples' distributions are not."
-            ]
-        return ["The secret shows in the power, as it does wherever code handles it without a mask."]
+        return [_power_leak_sentence(tvla, secrets_only)]
     if tvla.verdict == Verdict.NO_LEAK and secrets_only:
         higher = " Masked code may still leak at a higher one: try --order 2." * (tvla.order == 1)
         return [f"The secret did not show in the power, up to order {tvla.order}.{higher}"]
@@ -119,8 +137,7 @@ def conclusion(results: Results, target: Target) -> list[str]:
     sentences += _power_sentences(results.get("tvla"), secrets_only)
     if accepted := [name for name, each in results.items() if each.accepted]:
         sentences.append(f"What {' and '.join(accepted)} found is accepted, so it fails no gate.")
-    undecided = (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
-    if open_ones := [name for name, each in results.items() if each.verdict in undecided]:
+    if open_ones := [name for name, each in results.items() if each.verdict in UNDECIDED]:
         sentences.append(f"No verdict was reached by {' or '.join(open_ones)}, which is not a pass.")
     if all(each.verdict != Verdict.LEAK for each in results.values()):
         sentences.append(

@@ -11,7 +11,7 @@ from montleak.evaluation.cycles import call_overhead
 from montleak.locating.code_map import map_samples
 from montleak.locating.listing import listing
 from montleak.results.checks import Result
-from montleak.results.figures import CodeMap, Figure, Finding, PublishedCost, RunFigures, Series
+from montleak.results.figures import CodeMap, Figure, Finding, Origin, PublishedCost, RunFigures, Series
 from montleak.targets.catalogue.published import RECORD, published_figure
 from montleak.targets.catalogue.variants import AVR, processor_of
 from montleak.targets.landmarks import Product
@@ -19,6 +19,8 @@ from montleak.targets.target import Target
 
 _MOST_POINTS, _FEWEST_IN_SERIES = 300_000, 200
 """In all of a report's figures together."""
+_PROBES = 128
+"""The traces that show whether a call always starts at the same time."""
 
 
 def _thinned(series: Series, most: int) -> Series:
@@ -45,11 +47,20 @@ def _code_map(finding: Finding[Result], campaigns: Sequence[Campaign]) -> CodeMa
     campaign, leaks = campaigns[0], list(finding.result.found)
     # A leak of two samples together is at both.
     leaks += [replace(leak, **vars(leak.partner)) for leak in leaks if leak.partner]
-    if curves := [
-        series for figure in finding.figures if figure.x_label == "sample" for series in figure.series
-    ]:
+    if curves := [series for figure in finding.figures if figure.over_time for series in figure.series]:
         return map_samples(campaign.timeline(), campaign.sampling, curves, leaks)
     return CodeMap(listing=listing(campaign.timeline(), leaks)) if leaks else None
+
+
+def _origin(campaign: Campaign) -> Origin | None:
+    """None if a sample has no one place in the whole trace, as in a call that starts at different times."""
+    if not campaign.power or campaign.scope:
+        return None
+    if not campaign.window_is_steady:
+        spans = campaign.spans(campaign.inputs(range(min(campaign.count, _PROBES))))
+        if len(np.unique(spans.starts[spans.lengths > 0])) > 1:
+            return None
+    return Origin(campaign.sampling.offset, campaign.sampling.decimation)
 
 
 def _published(target: Target, campaigns: Sequence[Campaign]) -> PublishedCost | None:
@@ -87,5 +98,6 @@ def run_figures(
     return RunFigures(
         checks={name: finding.figures for name, finding in findings.items()},
         maps={name: found for name, found in maps.items() if found},
+        origins={name: found for name, own in plans.items() if own and (found := _origin(own[0]))},
         published=_published(target, [each for plan in plans.values() for each in plan]) if target else None,
     )

@@ -10,10 +10,11 @@ from pathlib import Path
 from montleak._outputs import CannotWrite, Taken, refuse_existing, write_new, write_over
 from montleak.errors import InputError
 from montleak.results.figures import RunFigures
-from montleak.results.runs import RunHeader, RunResult
-from montleak.results.serialise import to_json
+from montleak.results.runs import ReportFields, RunHeader, RunResult
+from montleak.results.serialise import read_json, to_json
 
 SETTINGS, RESULTS, FIGURES, REPORT = "settings.json", "results.json", "figures.json", "report.html"
+COMPARISON, FIELDS = "comparison.html", "fields.json"
 RUNS = Path("runs")
 
 
@@ -56,10 +57,29 @@ def after_failed_run(folder: Path, error: CannotWrite) -> CannotWrite:
     return CannotWrite(error.fault, f"Make room, then: capture run --resume --out {shlex.quote(str(folder))}")
 
 
+def kept_fields(folder: Path) -> dict[str, str]:
+    """What `montleak report --field` has said of the run."""
+    return dict(read_json(folder / FIELDS, ReportFields).fields) if (folder / FIELDS).exists() else {}
+
+
+def listed_in(folder: Path) -> tuple[str, str] | None:
+    """The comparison or the suite whose folder holds this run: its name, and its page from the run's."""
+    own = folder.resolve()
+    with suppress(InputError):
+        header = read_json(own.parent / SETTINGS, RunHeader)
+        if own.name in (header.variants or ()):
+            return "comparison", f"../{COMPARISON}"
+        if isinstance((header.settings or {}).get("target"), list | tuple):
+            return "suite", f"../{REPORT}"
+    return None
+
+
 def write_outputs(folder: Path, run: RunResult, figures: RunFigures) -> None:
     # Imported here because only the last step of a run needs the template engine.
-    from montleak.reports.page import render_report
+    from montleak.reports.page import Cover, render_report
 
     write_over(folder / RESULTS, to_json(run).encode())
     write_over(folder / FIGURES, to_json(figures, None).encode())
-    write_over(folder / REPORT, render_report(run, figures).encode())
+    write_over(
+        folder / REPORT, render_report(run, figures, Cover(kept_fields(folder), listed_in(folder))).encode()
+    )

@@ -27,6 +27,9 @@ class Verdict(StrEnum):
     NOT_APPLICABLE = "not-applicable"
 
 
+UNDECIDED = (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
+
+
 @dataclass(frozen=True)
 class Span:
     """The least and the most of a count, such as of cycles."""
@@ -150,10 +153,10 @@ class TimingResult(LocatedResult):
     """The time varies, but only with inputs that are not secret."""
 
     @property
-    def spread(self) -> int:
-        """Cycles from the fastest random input to the slowest; if those are equal, over edge cases too."""
-        spans = [self.cycles, self.edge_cases or self.cycles]
-        return self.cycles.max - self.cycles.min or max(s.max for s in spans) - min(s.min for s in spans)
+    def extremes(self) -> Span:
+        """The fastest and the slowest call, of the random inputs and the edge cases together."""
+        edges = self.edge_cases or self.cycles
+        return Span(min(self.cycles.min, edges.min), max(self.cycles.max, edges.max))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,6 +233,11 @@ class TTestResult(WelchResult):
         parts = [replace(each, verdict=demoted(each.verdict)) for each in self.public_values or ()]
         orders = [demoted(each) for each in self.verdict_by_order or ()]
         return replace(self, public_values=parts or UNSET, verdict_by_order=orders or UNSET)
+
+    @property
+    def lowest_order(self) -> int:
+        """A leak has the order of its highest peak, so a weaker peak at a lower order does not show in it."""
+        return next((order for order, t in enumerate(self.max_t_by_order, 1) if t > self.threshold), 1)
 
     @property
     def smallest_effect(self) -> tuple[float, int] | None:

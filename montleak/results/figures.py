@@ -36,6 +36,21 @@ class Figure:
     """Each level is drawn at its negative too."""
     log_x: bool = False
 
+    @property
+    def over_time(self) -> bool:
+        return self.x_label == "sample"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a check's samples lie in the whole trace. A run numbers the samples that it keeps from 0."""
+
+    first: int = 0
+    step: int = 1
+
+    def in_trace(self, sample: int) -> int:
+        return self.first + sample * self.step
+
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
@@ -123,4 +138,6 @@ class RunFigures:
     format_version: int = FORMAT_VERSION
     checks: Mapping[str, Sequence[Figure]]
     maps: Mapping[str, CodeMap] = field(default_factory=dict)
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """For the checks whose samples have the same place in every trace."""
     published: PublishedCost | None = None

@@ -96,6 +96,11 @@ class Leak(Moment):
         return abs(self.t or 0.0)
 
     @property
+    def in_time(self) -> bool:
+        """Whether its `t` compares the groups' lengths or delays, and no sample."""
+        return self.kind in ("timing", "delay")
+
+    @property
     def from_latency(self) -> bool:
         """Whether the instruction's own time leaks, as such or through the length of the traces."""
         return self.kind == "latency" or self.cause == LATENCY

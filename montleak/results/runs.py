@@ -34,6 +34,14 @@ class RunHeader:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReportFields:
+    """fields.json: what `montleak report --field` has said of a run, such as who evaluated it."""
+
+    format_version: int = FORMAT_VERSION
+    fields: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Subject:
     """What was tested. Stored traces have only a name."""
 

@@ -44,50 +44,41 @@ function fillListing(section, lines) {
   return rows;
 }
 
-// The tallest point of the curves between two samples, so that a click need not hit a thin peak.
-function tallest(figure, from, to) {
-  let best = null;
-  for (const { x, y } of figure.series) {
-    x.forEach((sample, at) => {
-      if (sample >= from && sample <= to && !(best && best.height >= Math.abs(y[at]))) best = { sample, height: Math.abs(y[at]) };
-    });
+// The instruction to show for a sample, words that lead up to it, and whether it is `blamed` for a leak there.
+function lineAt(figure, map, sample) {
+  const heights = figure.kind === "mean" ? [] : figure.series.flatMap(({ x, y }) => (x.includes(sample) ? [Math.abs(y[x.indexOf(sample)])] : []));
+  const height = Math.max(...heights), isT = heights.length && ["t", "pairs"].includes(figure.kind);
+  const untested = sample >= figure.untested?.min ? ", which too few traces reach for a test" : "";
+  const at = `Sample ${sample.toLocaleString("en")}${isT ? `, |t| ${tText(height)}` : untested}`;
+  const address = heights.length ? map.peaks.addresses[map.peaks.samples.indexOf(sample)] : undefined, blamed = address !== undefined;
+  if (map.diverged && sample >= map.diverged.start && sample < map.diverged.stop && (!blamed || address === map.diverged.address)) {
+    return { address: map.diverged.address, blamed, words: `${at}. The traces run different instructions here. Their paths part at` };
   }
-  return best;
-}
-
-const nearest = (samples, to) => samples.reduce((best, each, at) => (Math.abs(each - to) < Math.abs(samples[best] - to) ? at : best), 0);
-
-// What a click near a sample means: `reach` is how many samples a few pixels span.
-function resolveClick(figure, map, clicked, reach) {
-  const peak = figure.kind !== "mean" ? tallest(figure, clicked - reach, clicked + reach) : null;
-  const sample = peak ? peak.sample : Math.round(clicked);
-  const at = `Sample ${sample.toLocaleString("en")}${peak && figure.kind === "t" ? `, |t| ${tText(peak.height)}` : ""}`;
-  const blamed = peak ? map.peaks.samples.indexOf(sample) : -1;
-  const address = map.peaks.addresses[blamed];
-  if (map.diverged && sample >= map.diverged.start && sample < map.diverged.stop && (blamed < 0 || address === map.diverged.address)) {
-    return { sample, address: map.diverged.address, words: `${at}. The traces run different instructions here. Their paths part at` };
-  }
-  if (blamed >= 0) return { sample, address, words: `${at}. This peak comes from` };
+  if (blamed) return { address, blamed, words: `${at}. This peak comes from` };
   const found = nearest(map.running.samples, sample), known = map.running.samples[found];
-  if (known === undefined) return { sample, words: `${at}. The instruction is not known here.` };
+  if (known === undefined || (untested && known !== sample)) return { words: `${at}. The instruction is not known here.` };
   const which = known === sample ? "Running then:" : `Running at sample ${known.toLocaleString("en")}, the nearest kept:`;
-  const over = peak && peak.height > Math.max(...Object.values(figure.levels));
+  const over = height > Math.max(...Object.values(figure.levels));
   const caveat = over ? "This point was not traced to its cause, which may lie a few cycles earlier. " : "";
-  return { sample, address: map.running.addresses[found], words: `${at}. ${caveat}${which}` };
+  return { address: map.running.addresses[found], words: `${at}. ${caveat}${which}` };
 }
 
-function showLine(section, rows, address, words) {
+// Outlines the instruction's row in the listing, and gives that row. Only a line that is blamed gets a solid
+// outline and its row among the leaks: `leak`, or else the worst that is about a sample.
+function showLine(section, rows, { address, words, blamed, leak }) {
   const row = rows.get(address), note = section.querySelector(".picked");
-  for (const each of section.querySelectorAll(".chosen")) each.classList.remove("chosen");
+  for (const each of section.querySelectorAll(".chosen, .running")) each.classList.remove("chosen", "running");
   note.textContent = words;
   if (address === undefined) return;
   if (!row) return note.append(` the instruction at ${hex(address)}, which is outside the part that is listed.`);
   const { instruction, place } = row.line;
   note.append(" ", Object.assign(document.createElement("code"), { textContent: instruction }), ` ${place}.`);
-  for (const each of [row, section.querySelector(`.leaks tr[data-address="${address}"]`)]) {
+  row.classList.toggle("running", !blamed);
+  for (const each of [row, leak ?? (blamed && section.querySelector(`.leaks tr[data-address="${address}"][data-sample]`))]) {
     if (!each) continue;
     const pane = each.closest(".pane"), below = each.offsetTop - pane.scrollTop;
     each.classList.add("chosen");
     if (each === row || below < 30 || below > pane.clientHeight - each.offsetHeight) pane.scrollTop = each.offsetTop - pane.clientHeight / 2;
   }
+  return row;
 }

@@ -1,7 +1,9 @@
 // Draws a check's figures. It knows the kinds of figure, and no check.
 
 const INFINITE = 1e308;
-const COLOURS = ["#1f5fa8", "#e8820c", "#2a8f6a", "#8e55b5", "#7a5c3e", "#c2478f", "#566173"];
+const COLOURS = ["#1f5fa8", "#e8820c", "#2a8f6a", "#8e55b5", "#7a5c3e", "#c2478f", "#1a9bb0"];
+// For curves that stand for no group: a statistic at each order, or a curve by itself.
+const OWN_COLOURS = ["#34425a", "#2a8f6a", "#8e55b5"];
 const PHASE_COLOURS = ["#6f9fd8", "#f0b35e", "#77bf9a", "#b79ad6", "#d9cb5f", "#6cc3cf", "#b99a80", "#e79cc2", "#a4c46a", "#8f96d9",
   "#3f78b5", "#c98a2b", "#3f9670", "#8a68b3", "#a3952b", "#3a96a3"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "star"];
@@ -15,6 +17,22 @@ const wrapped = (text, letters) => (text.length <= letters + 10 ? label(text) : 
 const isInfinite = value => Math.abs(value) >= INFINITE;
 const tText = t => (isInfinite(t) ? "∞" : Math.abs(t).toLocaleString("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 }));
 const overTime = figure => figure.x_label === "sample";
+const xTitle = figure => figure.x_title || figure.x_label;
+const hasLegend = figure => figure.legend || figure.series.length > 1;
+const showsGroups = figure => hasLegend(figure) && figure.kind !== "t";
+
+// A group keeps its colour and its symbol from plot to plot. It takes the first that none of its neighbours has.
+const groupStyles = new Map();
+
+function assignColours(figures) {
+  const together = figures.filter(showsGroups).map(({ series }) => series.map(({ name }) => name));
+  for (const name of new Set(together.flat())) {
+    const taken = together.filter(names => names.includes(name)).flat().map(other => groupStyles.get(other));
+    let style = 0;
+    while (taken.includes(style)) style++;
+    groupStyles.set(name, style);
+  }
+}
 
 // The height at which infinite values are drawn: clear of every finite one.
 function ceiling(figure) {
@@ -26,7 +44,8 @@ function ceiling(figure) {
 function curves(figure) {
   const top = ceiling(figure), traces = [], infinite = { x: [], y: [] };
   figure.series.forEach((series, at) => {
-    const color = COLOURS[at % COLOURS.length], dense = series.x.length > 2000;
+    const [palette, style] = showsGroups(figure) ? [COLOURS, groupStyles.get(series.name)] : [OWN_COLOURS, at];
+    const color = palette[style % palette.length], dense = series.x.length > 2000;
     const y = series.y.map((value, i) => {
       if (!isInfinite(value)) return value;
       infinite.x.push(series.x[i]);
@@ -34,7 +53,7 @@ function curves(figure) {
       return Math.sign(value) * top;
     });
     const common = {
-      x: series.x, y, name: label(shortened(series.name)), showlegend: figure.series.length > 1,
+      x: series.x, y, name: label(shortened(series.name)), showlegend: hasLegend(figure),
       hovertemplate: figure.series.length > 1 ? "%{x:,}: %{y:,.4~r}" : "%{x:,}: %{y:,.4~r}<extra></extra>",
     };
     if (series.y.some(isInfinite)) {
@@ -47,8 +66,8 @@ function curves(figure) {
       const apart = figure.style === "points" && !figure.log_x;
       const mode = apart ? "markers" : series.x.length < 30 ? "lines+markers" : "lines";
       // Curves that coincide can still be told by their marks.
-      const marker = figure.log_x && figure.series.length > 1
-        ? { color, size: 9, symbol: `${SYMBOLS[at % SYMBOLS.length]}-open` }
+      const marker = figure.log_x && hasLegend(figure)
+        ? { color, size: 9, symbol: `${SYMBOLS[style % SYMBOLS.length]}-open` }
         : { color, size: series.x.length > 200 ? 3 : 6 };
       traces.push({ ...common, mode, opacity: dense ? opacity : 1, line: { color, width: dense ? 0.8 : 1.5 }, marker });
     }
@@ -72,13 +91,13 @@ const phaseColours = new Map();
 // Each phase's name, spans and colour.
 function phasesOf(map) {
   const spans = new Map();
-  for (const [name, start, stop] of map?.phases ?? []) {
+  for (const [name, start, stop] of map.phases) {
     if (!phaseColours.has(name)) phaseColours.set(name, PHASE_COLOURS[phaseColours.size % PHASE_COLOURS.length]);
     if (!spans.has(name)) spans.set(name, []);
     spans.get(name).push([start, stop]);
   }
   const phases = [...spans].map(([name, own]) => [name, own, phaseColours.get(name)]);
-  return map?.diverged ? [...phases, ["paths differ", [[map.diverged.start, map.diverged.stop]], DIVERGED]] : phases;
+  return map.diverged ? [...phases, ["paths differ", [[map.diverged.start, map.diverged.stop]], DIVERGED]] : phases;
 }
 
 // For hovering: the phase of each of these samples, which ascend.
@@ -114,10 +133,21 @@ function levelLines(figure) {
     })));
 }
 
+// The levels, and a veil over the samples that were not tested.
+function backdrop(figure) {
+  if (!figure.untested) return levelLines(figure);
+  const veil = {
+    type: "rect", yref: "paper", y0: 0, y1: 1, x0: figure.untested.min - 0.5, x1: figure.untested.max + 0.5, name: "not tested",
+    fillcolor: "#f7dfa0", opacity: figure.kind === "mean" ? 0.35 : 0.6, line: { color: "#8a5a00", width: 1, dash: "dot" }, showlegend: true, legendrank: 1600,
+  };
+  return [...levelLines(figure), veil];
+}
+
 const positions = figure => [...new Set(figure.series.flatMap(({ x }) => x))].sort((a, b) => a - b);
 
 function extent(figure) {
   const ends = figure.series.flatMap(({ x }) => (x.length ? [x[0], x.at(-1)] : []));
+  if (figure.untested) ends.push(figure.untested.min, figure.untested.max);
   return ends.length ? [Math.min(...ends) - 0.5, Math.max(...ends) + 0.5] : undefined;
 }
 
@@ -158,14 +188,14 @@ function describePlot(figure, map, { alone = false, stacked = false }) {
   const data = curves(figure);
   const layout = {
     font: { family: FONT, size: 12, color: "#18212f" }, margin: { l: 62, r: 14, t: 8, b: 40 }, barmode: "overlay", bargap: 0.05,
-    paper_bgcolor: "#fff", plot_bgcolor: "#0000", hovermode: "closest", shapes: levelLines(figure), showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", font: { size: 11 }, tracegroupgap: 0, traceorder: "normal", itemdoubleclick: false },
-    xaxis: { ...axis(figure.x_label), type: figure.log_x ? "log" : "linear", showgrid: !overTime(figure) && figure.style !== "bars" },
-    yaxis: { ...axis(figure.y_label, 32), type: "linear", rangemode: overTime(figure) ? "normal" : "tozero" },
+    paper_bgcolor: "#fff", plot_bgcolor: "#0000", hovermode: "closest", shapes: backdrop(figure), showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", font: { size: 11 }, tracegroupgap: 0, traceorder: "normal", itemdoubleclick: false, ...(figure.series.length < 2 && { itemclick: false }) },
+    xaxis: { ...axis(xTitle(figure)), type: figure.log_x ? "log" : "linear", showgrid: !overTime(figure) && figure.style !== "bars" },
+    yaxis: { ...axis(figure.y_label, 32), type: "linear", fixedrange: true, rangemode: overTime(figure) ? "normal" : "tozero" },
   };
   if (figure.style === "bars") narrowBars(figure, data, layout.xaxis);
   if (figure.log_x) {
-    const xs = positions(figure).filter(x => x > 0), room = Math.log(xs.at(-1) / xs[0]) / 6.5;
+    const xs = positions(figure).filter(x => x > 0), room = Math.log(xs.at(-1) / xs[0]) / 5;
     layout.xaxis.tickvals = xs.reduceRight((kept, x) => (kept.length && Math.log(kept[0] / x) < room ? kept : [x, ...kept]), []);
     layout.xaxis.tickformat = ",~r";
   }
@@ -173,7 +203,6 @@ function describePlot(figure, map, { alone = false, stacked = false }) {
   if (figure.kind === "success") Object.assign(layout.yaxis, { range: [-0.04, 1.04], tickformat: ".0%" });
   if (overTime(figure)) {
     Object.assign(layout.xaxis, { range: extent(figure), nticks: 9 });
-    layout.yaxis.fixedrange = true;
     if (stacked) Object.assign(layout, { xaxis: { ...layout.xaxis, title: {} }, margin: { ...layout.margin, b: 22 } });
     const phases = phasesOf(map);
     if (phases.length) {
@@ -187,30 +216,4 @@ function describePlot(figure, map, { alone = false, stacked = false }) {
     }
   }
   return { data, layout };
-}
-
-function save(name, address) {
-  Object.assign(document.createElement("a"), { href: address, download: name }).click();
-}
-
-// The values as the page holds them. A spreadsheet must not take a name for a formula.
-function asCsv(figure) {
-  const cell = text => `"${text.replace(/^(?=\s*[=+\-@])/, "'").replace(/"/g, '""')}"`;
-  const number = value => (isInfinite(value) ? (value < 0 ? "-inf" : "inf") : value);
-  const rows = figure.series.flatMap(({ name, x, y }) => x.map((each, i) => `${cell(name)},${each},${number(y[i])}`));
-  return [["series", figure.x_label, figure.y_label].map(cell).join(), ...rows, ""].join("\n");
-}
-
-// A figure for a paper: the present zoom, 7 inches wide over time and otherwise 3.5, with type of about 8 points.
-async function exportFigure(plot, format) {
-  const { figure, map, name } = plot.shown, simulated = Boolean(plot.closest("[data-simulated]"));
-  const fileName = `${name}-${figure.kind}${simulated ? "-simulated" : ""}`.replace(/[^\w-]+/g, "-");
-  if (format === "csv") return save(`${fileName}.csv`, URL.createObjectURL(new Blob([asCsv(figure)], { type: "text/csv" })));
-  const drawing = describePlot(figure, map, { alone: true }), [width, height] = overTime(figure) ? [700, 240 + 6 * phasesOf(map).length] : [350, 260];
-  for (const axis of ["xaxis", "yaxis"]) drawing.layout[axis].range = [...plot.layout[axis].range];
-  drawing.data.forEach((trace, at) => (trace.visible = plot.data[at].visible !== "legendonly"));
-  drawing.layout.font.size = 11;
-  const corner = { xref: "paper", yref: "paper", x: 1, y: 0, xanchor: "right", yanchor: "top", yshift: -20, showarrow: false };
-  if (simulated) drawing.layout.annotations = [{ ...corner, text: "simulated", font: { size: 10, color: "#566173" } }];
-  save(`${fileName}.${format}`, await Plotly.toImage(drawing, { format, width, height, scale: format === "png" ? 6 : 1 }));
 }

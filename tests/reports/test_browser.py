@@ -1,55 +1,28 @@
-"""The pages in headless Chromium."""
+"""A run's report in headless Chromium, by mouse and by keyboard."""
 
 import csv
 import json
-import shutil
+import re
 import struct
-from contextlib import contextmanager
+import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from reports.pages import (
+    PLOT,
+    assert_fits_a_phone,
+    assert_tab_reaches_everything,
+    of_plot,
+    opened,
+    point,
+    saved,
+)
 from support import cli
 
 import montleak
 
-FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 HOSTILE = "=</script><b id=x>&lt;</b><a href='x'>%{y}"
-PLOT = "document.querySelector('[data-check=\"' + check + '\"] [data-figure=\"' + index + '\"]')"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("there is no chromium on PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS.split())
-
-
-@contextmanager
-def opened(browser, path):
-    """Fails if the page logs anything, or asks for anything but itself."""
-    page, trouble, address = (
-        browser.new_page(viewport={"width": 1280, "height": 800}),
-        [],
-        path.resolve().as_uri(),
-    )
-    page.set_default_timeout(120_000)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on(
-        "request", lambda sent: sent.url.startswith((address, "blob:", "data:")) or trouble.append(sent.url)
-    )
-    page.goto(address)
-    page.wait_for_selector("html[data-state=ready]")
-    yield page
-    page.close()
-    assert trouble == []
 
 
 @pytest.fixture(scope="module")
@@ -62,28 +35,6 @@ def run(tmp_path_factory):
 def page(browser, run):
     with opened(browser, Path(run["folder"], "report.html")) as page:
         yield page
-
-
-def of_plot(page, check, index, expression):
-    return page.evaluate(
-        f"([check, index]) => {{ const plot = {PLOT}; return {expression}; }}", [check, index]
-    )
-
-
-def point(page, check, index, sample):
-    """Where a sample is on the screen."""
-    area = page.locator(f'[data-check="{check}"] [data-figure="{index}"] .nsewdrag').first
-    area.evaluate("area => area.scrollIntoView({block: 'center'})")
-    box, (start, stop) = area.bounding_box(), of_plot(page, check, index, "plot.layout.xaxis.range")
-    return box["x"] + box["width"] * (sample - start) / (stop - start), box["y"] + box["height"] / 2
-
-
-def saved(page, check, index, button):
-    with page.expect_download() as download:
-        page.locator(f'[data-check="{check}"] figure:has([data-figure="{index}"])').get_by_text(
-            button
-        ).click()
-    return Path(download.value.path()).read_bytes()
 
 
 def test_the_first_screen_holds_every_verdict_and_the_next_steps(page, run):
@@ -129,13 +80,96 @@ def test_a_click_after_the_paths_part_shows_the_branch(page, run):
     assert branch["instruction"] in page.inner_text("#check-bit-tvla .listing tr.chosen")
 
 
+def test_a_click_on_the_tip_of_a_peak_beside_a_taller_one_shows_its_own_line(page, run):
+    leaks = [leak for leak in run["checks"]["tvla"]["leaks"] if leak["kind"] == "power"]
+
+    def overshadowed(leak):
+        return any(
+            abs(each["sample"] - leak["sample"]) < 4 and abs(each["t"]) > abs(leak["t"]) + 5 for each in leaks
+        )
+
+    for leak in list(filter(overshadowed, leaks))[:3] or pytest.fail("No peak has a taller neighbour."):
+        page.mouse.click(*point(page, "tvla", 1, leak["sample"], leak["t"]))
+        assert f"{leak['address']:#06x}" in page.inner_text("#check-tvla .listing tr.chosen:not(.running)")
+        assert page.get_attribute("#check-tvla .leaks .chosen", "data-sample") == str(leak["sample"])
+
+
+def test_of_two_leaks_of_one_instruction_the_clicked_one_is_marked(page, run):
+    first, second = run["checks"]["bit-tvla"]["leaks"][:2]
+    assert first["address"] == second["address"]
+    page.locator("#check-bit-tvla .leaks tbody tr").nth(1).click()
+    assert page.get_attribute("#check-bit-tvla .leaks .chosen", "data-words").startswith("Leak 2 ")
+
+
+def test_tab_goes_through_the_whole_page(page):
+    assert_tab_reaches_everything(page)
+
+
+def test_the_arrows_go_through_the_leaks(page, run):
+    page.locator("#check-tvla .leaks tbody tr").first.focus()
+    for key, number in ("ArrowDown", 1), ("ArrowDown", 2), ("End", -1), ("Home", 0):
+        page.keyboard.press(key)
+        address = run["checks"]["tvla"]["leaks"][number]["address"]
+        assert f"{address:#06x}" in page.inner_text("#check-tvla .listing tr.chosen")
+
+
+def test_keys_pick_peaks_and_zoom_and_the_csv_follows(page, run):
+    worst = next(leak for leak in run["checks"]["tvla"]["leaks"] if leak["kind"] != "timing")
+    page.locator('#check-tvla [data-figure="1"]').focus()
+    page.keyboard.press("Enter")
+    assert f"Sample {worst['sample']:,}, |t| {abs(worst['t']):.1f}" in page.inner_text("#check-tvla .picked")
+    assert f"{worst['address']:#06x}" in page.inner_text("#check-tvla .listing tr.chosen")
+    page.keyboard.press("n")
+    curve = json.loads(Path(run["folder"], "figures.json").read_text())["checks"]["tvla"][1]["series"][0]
+    assert f"|t| {sorted(map(abs, curve['y']))[-2]:.1f}" in page.inner_text("#check-tvla .picked")
+    page.keyboard.type("p+++")
+    page.keyboard.press("ArrowRight")
+    assert f"Sample {worst['sample'] + 1:,}" in page.inner_text("#check-tvla figure:has(:focus) .readout")
+    start, stop = of_plot(page, "tvla", 0, "plot.layout.xaxis.range")
+    assert start < worst["sample"] < stop == pytest.approx(start + run["checks"]["tvla"]["samples"] / 8)
+
+    page.locator('#check-tvla [data-figure="0"]').focus()
+    page.keyboard.press("1")
+    name, content = saved(page, "tvla", 0, "CSV")
+    rows = list(csv.DictReader(content.decode().splitlines()))
+    assert {row["series"] for row in rows} == {"random"}
+    assert [int(row["sample"]) for row in rows] == [x for x in curve["x"] if start <= x <= stop]
+    assert re.fullmatch(r"hfips-conditional-tvla-mean-trace-\d+-to-\d+-simulated.csv", name)
+    page.locator('#check-tvla [data-figure="0"]').focus()
+    page.keyboard.type("10")
+    assert of_plot(page, "tvla", 1, "plot.layout.xaxis.range[0]") < 0
+
+
+def test_untested_samples_are_shaded_and_have_no_t(page, run):
+    result = run["checks"]["tvla"]
+    tested = result["samples"] - result["samples_untested"]
+    assert tested < result["samples"] and of_plot(page, "tvla", 1, "plot.data[0].x") == list(range(tested))
+    (veil,) = of_plot(page, "tvla", 1, "plot.layout.shapes.filter(each => each.name === 'not tested')")
+    assert (veil["x0"], veil["x1"]) == (tested - 0.5, result["samples"] - 0.5)
+
+
 def test_figures_export(page, run):
-    svg = ElementTree.fromstring(saved(page, "tvla", 1, "SVG"))
-    assert {"sample", "low_product", "paths differ", "simulated"} <= set(svg.itertext())
-    png = saved(page, "timing", 0, "PNG")
+    name, content = saved(page, "tvla", 1, "SVG")
+    svg = ElementTree.fromstring(content)
+    assert {"sample", "low_product", "paths differ", "simulated", "not tested"} <= set(svg.itertext())
+    assert name == "hfips-conditional-tvla-welchs-t-simulated.svg" and svg.get("width") == "7in"
+    _, png = saved(page, "timing", 0, "PNG")
     assert png[1:4] == b"PNG" and struct.unpack(">I", png[16:20]) == (3.5 * 600,)
-    rows = list(csv.DictReader(saved(page, "timing", 0, "CSV").decode().splitlines()))
+    resolution = b"pHYs" + struct.pack(">IIB", *[round(600 / 0.0254)] * 2, 1)
+    assert png[33:54] == struct.pack(">I", 9) + resolution + struct.pack(">I", zlib.crc32(resolution))
+    rows = list(csv.DictReader(saved(page, "timing", 0, "CSV")[1].decode().splitlines()))
     assert sum(int(row["traces"]) for row in rows) == run["checks"]["timing"]["traces"]
+    names = page.evaluate("[...document.querySelectorAll('.plot')].map(fileName)")
+    assert len(set(names)) == len(names) > 10
+
+
+def test_a_typed_field_is_printed(page):
+    page.get_by_role("textbox", name="Evaluator").fill("<b>A. Rossi</b>")
+    page.emulate_media(media="print")
+    assert re.search(
+        r"Evaluator\s+<b>A. Rossi</b>\s+Device\s+Date\s+20.*\s+Signature", page.inner_text(".cover")
+    )
+    page.emulate_media(media="screen")
 
 
 def test_figures_fit_the_paper_and_then_the_screen_again(page):
@@ -148,6 +182,10 @@ def test_figures_fit_the_paper_and_then_the_screen_again(page):
     assert widest() <= (210 - 2 * 14) / 25.4 * 96
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert widest() > 1100
+
+
+def test_the_source_is_readable_in_a_narrow_window(page):
+    assert_fits_a_phone(page)
 
 
 def poisoned(value, kept=("verdict", "verdict_by_order", "kind", "style", "x_label", "command", "time")):
@@ -180,7 +218,7 @@ def test_an_unknown_check_draws_and_its_hostile_names_stay_text(browser, run):
         folder.mkdir()
         (folder / "results.json").write_text(json.dumps(results))
         (folder / "figures.json").write_text(json.dumps(drawn))
-    cli("report", "one")
+    cli("report", "one", f"--field=x{HOSTILE[1:].replace('=', '')}={HOSTILE}")
     cli("report", "one", "two")
 
     with opened(browser, Path("one/report.html")) as page:
@@ -195,13 +233,14 @@ def test_an_unknown_check_draws_and_its_hostile_names_stay_text(browser, run):
             ".ytitle",
         ):
             assert page.locator(part).first.text_content() == HOSTILE
+        assert page.get_by_role("textbox").last.inner_text() == HOSTILE
         assert HOSTILE in page.locator(".picked").inner_text()
         page.mouse.move(*point(page, name, 0, 0))
         page.wait_for_selector(".hovertext")
         assert (
             HOSTILE in page.locator(".hovertext .nums").text_content() and not page.locator(".plot a").count()
         )
-        assert list(csv.reader(saved(page, name, 0, "CSV").decode().splitlines()))[2] == [
+        assert list(csv.reader(saved(page, name, 0, "CSV")[1].decode().splitlines()))[2] == [
             f"'{HOSTILE}",
             "1",
             "inf",
@@ -213,5 +252,5 @@ def test_an_unknown_check_draws_and_its_hostile_names_stay_text(browser, run):
 
     with opened(browser, Path("comparison.html")) as page:
         assert page.locator("#x, .plot a").count() == 0
-        assert page.locator(".matrix tbody a").inner_text() == HOSTILE
+        assert page.locator(".matrix tbody th a").inner_text() == HOSTILE
         assert page.locator(".scatterlayer .trace").count() == 2

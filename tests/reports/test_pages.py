@@ -1,16 +1,16 @@
 """What the pages say, and `montleak report`."""
 
-import base64
-import gzip
 import html
 import json
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from reports.pages import words
 from support import cli, cli_json
 
 import montleak
@@ -22,13 +22,6 @@ from montleak.results.checks import AttackResult, Result, Verdict
 from montleak.results.figures import Figure, Finding, RunFigures, Series
 from montleak.results.runs import RunResult, Subject
 from montleak.results.serialise import from_plain
-
-
-def words(page):
-    """Without scripts, style and tags."""
-    page = page.read_text(encoding="utf-8") if isinstance(page, Path) else page
-    body = page[page.index("<body>") : page.index("</main>")]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +89,11 @@ def test_accepted_leaks_are_shown_but_not_to_be_repaired(runs):
 def test_a_default_window_is_a_warning_on_the_first_screen(runs):
     results = results_of(runs[0])
     assert len(overview.cautions(typed(results))) == 1
-    results["checks"]["control"]["window"] = "0:50000"
-    assert "control saw only the window 0:50000" in overview.cautions(typed(results))[1]
+    control = results["checks"]["control"]
+    control["window"] = "0:50000"
+    assert len(overview.cautions(typed(results))) == 1, "No trace fills that window."
+    control["window"] = f"0:{control['samples']}"
+    assert f"control saw only the window {control['window']}" in overview.cautions(typed(results))[1]
 
 
 def test_the_command_on_the_page_gives_the_same_results(runs):
@@ -123,8 +119,9 @@ def test_huge_figures_stay_under_ten_megabytes_and_keep_their_peaks(runs):
         typed(results_of(runs[0])),
         run_figures({"timing": Finding(Result(verdict=Verdict.LEAK, traces=1, summary=""), [figure])}),
     )
-    packed = re.search(r'<script id="data" type="text/plain">([^<]*)', page)[1]
-    first, second = json.loads(gzip.decompress(base64.b64decode(packed)))["checks"]["timing"][0]["series"]
+    data = re.search(r'<script id="data" type="application/json">([^<]*)', page)[1]
+    first, second = json.loads(data)["timing"]["plots"][0]["series"]
+    first["x"], second["x"] = (np.cumsum(each["x"]).tolist() for each in (first, second))
     assert len(page.encode()) < 10_000_000 and "thinned" in words(page)
     assert first["y"][first["x"].index(123_457)] == 50 and (second["x"][-1], second["y"][-1]) == (
         599_999,
@@ -154,7 +151,7 @@ def test_the_comparison_is_a_matrix_with_links(runs):
     odd = runs[1].rename("a#b c")
     cli("report", runs[0], odd, "--out", "pages/both.html")
     page, cycles = Path("pages/both.html"), results_of(runs[0])["cycles"]["max"]
-    assert "Variant timing bit-tvla control Traces to break Cycles" in words(page)
+    assert "Target timing bit-tvla control Traces to break Cycles" in words(page)
     assert re.search(rf"hfips-masked no leak detected constant leak .*? passed .*? {cycles:,} ", words(page))
     assert re.search(r"hfips-conditional leak \d+ cycles leak", words(page)) and "Simulated" in words(page)
     assert 'href="../a%23b%20c/report.html"' in page.read_text(encoding="utf-8")
@@ -167,7 +164,8 @@ def test_traces_to_break_are_the_best_attacks():
 
     failed = attack(None, Verdict.INCONCLUSIVE)
     assert traces_to_break(run_of({"a": attack(500), "b": attack(20), "c": failed})) == ("20", "by b")
-    assert traces_to_break(run_of({"a": failed})) == ("not broken", "with 2,000 traces")
+    both = run_of({"a": failed, "b": replace(failed, traces=20)})
+    assert traces_to_break(both) == ("not broken", "by a with 2,000 traces, nor by b with 20 traces")
     assert traces_to_break(run_of({"a": attack(None, success=True)})) == ("2,000", "by a, at times")
     # A check can find a leak, such as single bits of a trace, and still not get the secret.
     assert traces_to_break(run_of({"a": attack(None)}))[0] == "not broken"

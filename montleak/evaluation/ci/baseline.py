@@ -50,12 +50,12 @@ def _instructions(line: Sequence[Leak]) -> int:
 
 
 @dataclass(frozen=True)
-class _Match:
+class Match:
     new: list[Leak]
     gone: list[Leak]
 
 
-def _match(now: Sequence[Leak], before: Sequence[Leak], fingerprints: Sequence[str] = ()) -> _Match:
+def match_leaks(now: Sequence[Leak], before: Sequence[Leak], fingerprints: Sequence[str] = ()) -> Match:
     """Pairs lines that have one fingerprint. An earlier line vouches for one line, with as many instructions.
 
     `fingerprints` are those of all earlier lines, if `before` is only the start of their list.
@@ -86,14 +86,11 @@ def _match(now: Sequence[Leak], before: Sequence[Leak], fingerprints: Sequence[s
             new += line
     grown = {leak.fingerprint for leak in new}
     gone = [line[0] for fingerprint, lines in spare.items() if fingerprint not in grown for line in lines]
-    return _Match(new, gone)
+    return Match(new, gone)
 
 
 def _lowest_order(result: Result) -> int:
-    """A leak has the order of its highest peak, so a weaker peak at a lower order does not show in it."""
-    if not isinstance(result, TTestResult):
-        return 1
-    return next((order for order, t in enumerate(result.max_t_by_order, 1) if t > result.threshold), 1)
+    return result.lowest_order if isinstance(result, TTestResult) else 1
 
 
 def _found(result: Result | None) -> Sequence[Leak]:
@@ -130,7 +127,7 @@ class _Baseline(Acceptance):
         if check != "timing":
             covered = all(leak.accepted for leak in hidden)
             return None if covered else "more may hide behind it. Use --window, or gate on taint"
-        if unknown := [leak for leak in _match(hidden, self._known_branches()).new if not leak.accepted]:
+        if unknown := [leak for leak in match_leaks(hidden, self._known_branches()).new if not leak.accepted]:
             remedy = "" if "taint" in self._earlier else ". Only a baseline with taint knows every branch"
             return f"a secret also decides at {_named(unknown)}{remedy}"
         return None
@@ -141,7 +138,7 @@ class _Baseline(Acceptance):
         if check == "timing":
             # Which of several secret branches it names depends on the inputs.
             listed = self._known_branches()
-        match = _match(result.found, listed, fingerprints or ())
+        match = match_leaks(result.found, listed, fingerprints or ())
         if match.gone and check != "timing":
             self.gone[check] = match.gone
         if result.accepted:
@@ -189,7 +186,7 @@ class BaselineGate(Gate):
         before = self._earlier.checks.get(check) if self._earlier and check != "control" else None
         # A check without a verdict does not show that anything went.
         if before and before.verdict == Verdict.LEAK and result.verdict == Verdict.NO_LEAK:
-            self._gone[check] = _match((), before.found).gone
+            self._gone[check] = match_leaks((), before.found).gone
         elif result.verdict == Verdict.LEAK and check in self._baseline.gone:
             self._gone[check] = self._baseline.gone[check]
         return result
