@@ -101,7 +101,8 @@ def _serve(threads: int) -> None:
         for stream in 0, 1:  # So that a hook which prints does not write into the answers.
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         while True:
-            pickle.dump(tasks.perform(*pickle.load(asked), threads=threads), answers)
+            parcel, job, traces = pickle.load(asked)
+            pickle.dump(tasks.perform(parcel, job, traces, threads), answers)
             answers.flush()
 
 
