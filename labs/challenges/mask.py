@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from montleak.labs.challenges.inputs import P256, SUBTRACTION, exponent, operands, outputs, powers
 from montleak.labs.scoring import mark_bits, mark_exponent
 from montleak.labs.secrets import Secrets
@@ -29,11 +31,11 @@ def _two_shares(secrets: Secrets, bench: Bench) -> Traces:
 
 
 def _with_bursts(secrets: Secrets, bench: Bench) -> Traces:
-    """Bursts of strong noise cover two fifths of each trace."""
-    traces, random = _single_traces({**SUBTRACTION, "noise": 3}, secrets, bench), secrets.generator("bursts")
-    power = traces["power"]
-    hit = (random.random(power.shape) < 0.4).repeat(_BURST, axis=1)[:, : power.shape[1]]
-    return with_power(traces, power + hit * random.normal(0, 300, power.shape))
+    """Over half of each trace, bursts of noise drive the ADC to one end of its range or the other."""
+    traces = _single_traces({**SUBTRACTION, "noise": 4}, secrets, bench)
+    power, random = traces["power"], secrets.generator("bursts")
+    hit = (random.random(power.shape) < 0.5).repeat(_BURST, axis=1)[:, : power.shape[1]]
+    return with_power(traces, np.where(hit, random.choice([0, 1023], power.shape), power))
 
 
 LESSON = Lesson(

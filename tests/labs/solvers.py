@@ -255,7 +255,7 @@ def two_shares(lab, traces):
 
 @solves(4, "bursts")
 def bursts(lab, traces):
-    practice, found = subtractions(lab, 2000, noise=3), []
+    practice, found = subtractions(lab, 2000, noise=4), []
     power = practice["power"]
     means = np.array([power[practice["bit"] == bit].mean(axis=0) for bit in (0, 1)])
     covariance = np.cov((power - means[practice["bit"]]).T)
