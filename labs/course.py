@@ -8,8 +8,10 @@ from montleak.labs.capture import read_capture
 from montleak.labs.challenges import (
     assembly,
     factor,
+    ladder,
     mask,
     misaligned,
+    nonces,
     real,
     sequence,
     signs,
@@ -19,7 +21,7 @@ from montleak.labs.challenges import (
 )
 from montleak.labs.tasks import Bench, Lesson, Setting
 
-_MODULES = weights, timing, tvla, mask, sequence, factor, signs, assembly, real, misaligned
+_MODULES = weights, timing, tvla, mask, sequence, factor, signs, assembly, real, misaligned, ladder, nonces
 LESSONS: dict[int, Lesson] = {module.LESSON.number: module.LESSON for module in _MODULES}
 
 

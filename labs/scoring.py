@@ -85,3 +85,10 @@ def mark_sets(truth: list[list[int]], answer: object) -> Mark:
         raise InputError(f"The answer must be a list of {len(truth)} lists of {len(truth[0])} whole numbers.")
     right = sum(set(_listed(row, len(own), 31)) == set(own) for own, row in zip(truth, answer, strict=True))
     return Mark(_ramp(right, 0, len(truth)), f"{right} of {len(truth)} are right.")
+
+
+def mark_whole_key(truth: int, answer: object) -> Mark:
+    """All or nothing, for a key that the student can test."""
+    return (
+        Mark(100, "The key is right.") if _number(answer, 256) == truth else Mark(0, "That is not the key.")
+    )

@@ -30,7 +30,7 @@ class Bench:
         """One trace for each row of `inputs`. Only the arrays in `names` are kept."""
         count, seed = len(next(iter(inputs.values()))), secrets.number("noise", 2**63)
         options = {**setting, **self.options, "seed": seed, "traces": count, "inputs": inputs}
-        return only(record(options, power="power" in names), *names)
+        return only(record(options, power="power" in names, fields=names != ("power",)), *names)
 
 
 @dataclass(frozen=True)

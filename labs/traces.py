@@ -42,15 +42,19 @@ class Traces:
         return f"{len(self):,} {'simulated' if self.simulated else 'measured'} traces: {shapes}"
 
 
-def record(options: dict[str, Any], *, power: bool = True) -> Traces:
-    """Calls `montleak.record`, and holds all that it gives. A board ignores `noise`, having its own."""
+def record(options: dict[str, Any], *, power: bool = True, fields: bool = True) -> Traces:
+    """Calls `montleak.record`, and holds what it gives. A board ignores `noise`, having its own.
+
+    In the simulator the samples take one run of the firmware, and the fields another.
+    """
     if options.get("backend") == "chipwhisperer":
         options = options | {"noise": None}
     with montleak.record(**options, power=power, campaign="lab") as traces:
         # A student's code takes the samples as floats.
         require_memory(12 * math.prod(traces.shape), "Holding the traces", "Record fewer, or a window.")
         arrays = {"power": traces[:]} if power else {}
-        arrays |= {name: rows for name, rows in traces.fields.items() if name != "group"}
+        if fields:
+            arrays |= {name: rows for name, rows in traces.fields.items() if name != "group"}
     if "bit" in arrays:
         arrays["bit"] = arrays["bit"][:, 0]
     return Traces(arrays, bool(traces.simulated))

@@ -30,7 +30,7 @@ def list_() -> None:
     with command() as output:
         from montleak.labs.course import LESSONS
 
-        lines = [f"{lesson.number}  {lesson.title}" for lesson in LESSONS.values()]
+        lines = [f"{lesson.number:>2}  {lesson.title}" for lesson in LESSONS.values()]
         output.result(
             None, "\n".join([*lines, "", "Each takes about 90 minutes. Begin with: montleak lab start 1"])
         )

@@ -24,6 +24,7 @@ def _targets() -> Iterator[Target]:
     # The labs use these.
     yield build_target("hfips-conditional", modulus=_P64)
     yield build_target("mul-product-scanning", bits=64)
+    yield build_target("ecdsa-ladder", curve="opf160")
     yield build_target("exp-conditional", modulus=_P64, exponent_bits=24)
     yield build_target("exp-masked", modulus=_P64, exponent_bits=24)
     yield build_target("exp-conditional", modulus=_P64, exponent_bits=24, blind="base")

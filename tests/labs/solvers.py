@@ -6,11 +6,14 @@ Each takes a `Lab` and the part's traces, and so has only what a student has: th
 import itertools
 
 import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from labs.routines import SOLUTIONS, source
 from scipy import signal, stats
 from scipy.cluster import hierarchy
 
 import montleak
+from montleak.analysis.lattices.hidden_number import Hint, hidden_number
+from montleak.analysis.lattices.reduction import reduced
 from montleak.leakage_models.hypotheses.aes import sbox
 
 M, R = 2**64 - 59, 2**64
@@ -543,3 +546,114 @@ def missed_triggers(_, traces):
         found.append(peaks)
     found = np.array(found)
     return found[:, found.max(axis=2).sum(axis=0).argmax()].argmax(axis=1)
+
+
+# Lab 11
+
+
+def scalar_of(swaps):
+    return int("".join(str(bit) for bit in np.cumsum(swaps) % 2), 2)
+
+
+def heaps(steps):
+    position = components(steps)[0][:, 0]
+    return position > (position[position > 0].mean() + position[position < 0].mean()) / 2
+
+
+def clustered(steps):
+    """The decisions. The first is 1, and its step is an outlier. The last is 0."""
+    heap = heaps(steps[1:])
+    return np.append(1, heap != heap[-1])
+
+
+@solves(11, "lost")
+def lost(_, traces):
+    steps, swaps = traces["power"].reshape(255, -1), np.zeros(255, int)
+    kept = steps.any(axis=1)
+    swaps[kept] = clustered(steps[kept])
+    for guess in itertools.product((0, 1), repeat=(~kept).sum()):
+        swaps[~kept] = guess
+        k = scalar_of(swaps)
+        public = X25519PrivateKey.from_private_bytes(k.to_bytes(32, "little")).public_key().public_bytes_raw()
+        if k % 8 == 0 and list(public) == traces["public"][0].tolist():
+            return k
+    return 0
+
+
+@solves(11, "scattered")
+def scattered(lab, traces):
+    swap = lab.record("x25519-masked", 1, window="cswap:all", seed=1)["power"].reshape(255, -1).mean(axis=0)
+    trace = traces["power"][0]
+    return scalar_of(clustered(trace[matches(trace, swap, 0.3, len(swap))[:, None] + np.arange(len(swap))]))
+
+
+@solves(11, "hardened")
+def hardened(lab, traces):
+    """Each share is widened to 0x00 or 0xff before the random byte hides it. Templates read both."""
+    practice = lab.record("x25519-hardened", 1, window="cswap:all", fix={"u": 9}, seed=1)
+    known, unknown = (each["power"].reshape(392, -1) for each in (practice, traces))
+    order = 8 * (2**252 + 27742317777372353535851937790883648493)
+    k = (practice.numbers("scalar")[0] & 2**255 - 8 | 2**254) + order * practice.numbers("blinder")[0]
+    swaps = np.array([(k ^ k >> 1) >> at & 1 for at in reversed(range(392))])
+    second = np.array([practice.numbers("shares")[0] >> at & 1 for at in reversed(range(392))])
+    read = []
+    for share in (swaps ^ second, second):
+        near = np.argsort(np.abs(correlate(share[:, None], known)[0]))[-20:]
+        read.append(template(known[:, near], share)(unknown[:, near]) > 0)
+    return scalar_of(read[0] ^ read[1]) % order
+
+
+# Lab 12
+
+N = 0xFF9BFFFFFFFFFFFFFFFEA033A00D599ED04B6E65
+
+
+def equations(traces):
+    """t and u of k = t·d + u."""
+    signatures = zip(*(traces.numbers(name) for name in ("digest", "r", "s")), strict=True)
+    return [(r * pow(s, -1, N) % N, h * pow(s, -1, N) % N) for h, r, s in signatures]
+
+
+def nonce_bits(traces, count):
+    """The number that each trace's steps spell. A set mask draws more current, which lowers the code."""
+    steps = traces["power"].reshape(len(traces) * count, -1)
+    heap = heaps(steps)
+    bits = heap if steps[heap].mean() < steps[~heap].mean() else ~heap
+    return bits.reshape(-1, count).dot(1 << np.arange(count)[::-1]).tolist()
+
+
+def key_within(hints):
+    def holds(key):
+        return all((each.factor * key + each.offset - each.low) % N < each.width for each in hints)
+
+    return hidden_number(hints, N, holds)
+
+
+@solves(12, "low-bits")
+def low_bits(_, traces):
+    shift, pairs = pow(256, -1, N), zip(equations(traces), nonce_bits(traces, 8), strict=True)
+    return key_within([Hint(t * shift % N, (u - low) * shift % N, 2**152, 2**152) for (t, u), low in pairs])
+
+
+@solves(12, "stuck")
+def stuck(_, traces):
+    (t0, u0), *others = equations(traces)
+    return key_within([Hint((t - t0) % N, (u - u0) % N, -(2**144), 2**145) for t, u in others])
+
+
+@solves(12, "middle-bits")
+def middle_bits(_, traces):
+    """k = known + 2^88·high + low, with both unknowns centred and below 2^71. One signature removes d."""
+    centre = 2**160 + 2**159 + 2**71
+    pairs = zip(equations(traces), nonce_bits(traces, 16), strict=True)
+    ts, us = zip(*((t, u - centre - (middle << 72)) for (t, u), middle in pairs), strict=True)
+    a, count = [t * pow(ts[0], -1, N) % N for t in ts], len(ts)
+    # The columns are all the lows, all the highs, and a constant.
+    identity = np.eye(count, dtype=int).astype(object)
+    rows = [[*a, *identity[0] * 0, 0], [0, *(each << 88 for each in a[1:]), *identity[0], 0]]
+    rows += [[*(-row << 88), *row, 0] for row in identity[1:]] + [
+        [*N * row, *row * 0, 0] for row in identity[1:]
+    ]
+    rows.append([*((u - each * us[0]) % N for u, each in zip(us, a, strict=True)), *identity[0] * 0, 2**70])
+    row = next(row for row in reduced(rows) if abs(row[-1]) == 2**70)
+    return (row[-1] // 2**70 * (row[0] + (row[count] << 88)) - us[0]) * pow(ts[0], -1, N) % N

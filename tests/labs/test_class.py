@@ -20,7 +20,7 @@ from montleak.labs.secrets import Secrets
 
 SECRET = "a long phrase for the tests"
 PINNED = ("dbe55fbaa1feb249", 9241501, [1, 1, 1, 0, 0, 2, 2, 0, 1, 0, 2, 2])
-PINNED_FORM_2 = "526a57 f952c3 c258c1 514dbe 02d7bf fda600 0c1b39 426e0b 593f25 30b6c2"
+PINNED_FORM_2 = "526a57 f952c3 c258c1 514dbe 02d7bf fda600 0c1b39 426e0b 593f25 30b6c2 42c8e2 6f277b"
 MADE = (1, 5, 6, 8)
 NAMES = ['=HYPERLINK("x")', "../../Zoë O'Neil; rm -rf", "CON"]
 

@@ -22,6 +22,7 @@ TWISTS = [(number, "twist", task.name) for number, lesson in LESSONS.items() for
 HARDER = [(number, "harder", lesson.harder.name) for number, lesson in LESSONS.items()]
 QUICK = {(1, "twist", "hum"), (6, "twist", "output"), (7, "twist", "two-cores"), (9, "twist", "rotated")}
 PUBLIC = {"power", "cycles", "groups", "base", "a", "low", "x", "plaintext", "ciphertext", "log"}
+PUBLIC |= {"public", "digest", "r", "s"}
 
 
 def hand_out(number, part, name, capture, nth=0, solved=False):
@@ -59,13 +60,18 @@ def test_it_can_be_solved_from_the_handout_alone(number, part, name, student, ae
     assert mark(part) == 100
 
 
-def run_solved_notebook(number, monkeypatch):
+def run_solved_notebook(number, monkeypatch, may_fail=()):
+    """From the first cell that reads the challenge on, the exceptions in `may_fail` only end the run."""
     monkeypatch.setenv("MPLBACKEND", "agg")
     seeds = itertools.count(1)
     monkeypatch.setattr(secrets, "randbits", lambda bits: next(seeds))
     cells = json.loads(Path(f"lab-{number}.ipynb").read_text())["cells"]
+    code, names = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], {}
+    practice = list(itertools.takewhile(lambda cell: "lab.challenge(" not in cell, code))
     try:
-        exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
+        exec("\n".join(practice), names)
+        with contextlib.suppress(*may_fail):
+            exec("\n".join(code[len(practice) :]), names)
     finally:
         pytest.importorskip("matplotlib.pyplot").close("all")
 
@@ -85,8 +91,8 @@ def test_the_solutions_code_gets_little_from_it(number, part, name, aes_capture,
     Path(f"{part}.npz").replace("challenge.npz")
     save = Lab.answer
     monkeypatch.setattr(Lab, "answer", lambda lab, value: save(lab, value, part))
-    with contextlib.suppress(Exception):  # On other arrays, the code often does not even run.
-        run_solved_notebook(number, monkeypatch)
+    # On other arrays, the code often does not even run.
+    run_solved_notebook(number, monkeypatch, may_fail=[Exception])
     assert mark(part) <= 25
 
 
