@@ -5,6 +5,7 @@ as hard and on the same bench, and earned its pass. By the same rule, a leak is 
 would have found it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,9 @@ from montleak.results.text import counted, joined
 _OPERANDS = ("bits", "modulus", "exponent_bits", "curve")
 _OF_ANY_CHECK = {"origin", "device", "backend"}
 """What a check that takes no power traces needs of the bench."""
+_MARGIN = 3
+"""t has a standard deviation of 1, so a peak this far over the threshold is missed once in 700 runs."""
+_TOO_FAINT = "A leak this near the threshold can stay under it by chance. Give the {} run more traces."
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class _Side:
         """Those with a place. Nothing says that a bare sample is the same one in another run."""
         found = self.result.found if self.result and self.leaking else ()
         return [leak for leak in found if leak.address is not None]
+
+    @property
+    def height(self) -> float:
+        return self.result.height if isinstance(self.result, WelchResult) else 0.0
 
     @property
     def fingerprints(self) -> Sequence[str]:
@@ -88,6 +96,9 @@ def _narrower(run: RunResult, result: Result, other: RunResult) -> bool:
         return True
     window = result.window if isinstance(result, TTestResult) else run.settings.get("window")
     decimated = run.settings.get("decimate", 1) != 1
+    # At several samples a cycle, it can reach every cycle and still skip the sample that leaked.
+    if decimated and run.settings["decimate"] != other.settings.get("decimate"):
+        return True
     on_calls = window and isinstance(parse_window(str(window)), CallWindow)
     if on_calls and window == other.settings.get("window"):
         return decimated
@@ -100,12 +111,33 @@ def _declassified(result: Result) -> set[str]:
     return {*(result.declassified or ())} if isinstance(result, TaintResult | ResidueResult) else set()
 
 
+def _holds_for_every_input(result: Result | None) -> bool:
+    if isinstance(result, ResidueResult):
+        # It follows a single input only if all inputs take its path.
+        return result.traces == 1
+    return isinstance(result, TaintResult) and result.every_input
+
+
+def _other_inputs(side: _Side, other: _Side) -> bool:
+    """Whether the input that showed a leak may have been left out. These checks need only one such input."""
+    if not isinstance(side.result, TimingResult | TaintResult | ResidueResult):
+        return False
+    taint = side.run.checks.get("taint")
+    one_path = taint and taint.verdict == Verdict.NO_LEAK and _holds_for_every_input(taint)
+    same_inputs = side.run.settings.get("seed") == other.run.settings.get("seed")
+    return not (same_inputs or one_path or _holds_for_every_input(side.result))
+
+
+def _too_faint(height: float, side: _Side, other: _Side) -> bool:
+    """Whether chance alone could hide from `side` a leak of the `other` run. t grows as √traces."""
+    if not (isinstance(side.result, WelchResult) and other.result):
+        return False
+    return height * math.sqrt(side.result.traces / other.result.traces) < side.result.threshold + _MARGIN
+
+
 def _weaker(result: Result, other: Result) -> Iterator[str]:
     """How a check that lacks a leak looked less hard than the `other`, which has it."""
-    exhaustive = isinstance(result, TaintResult) and result.every_input
-    # `residue` follows a single input only if all inputs take its path.
-    exhaustive |= isinstance(result, ResidueResult) and result.traces == 1
-    if result.traces < other.traces and not exhaustive:
+    if result.traces < other.traces and not _holds_for_every_input(result):
         yield f"took {counted(result.traces, 'trace')}, against {other.traces:,}"
     if isinstance(result, TTestResult) and any((leak.order or 1) > result.order for leak in other.found):
         yield f"tested only up to order {result.order}"
@@ -125,6 +157,11 @@ def _blind_spot(side: _Side, other: _Side) -> str | None:
         return f"The {side.name} run reached no verdict."
     if unlike := _other_conditions(side.run, other.run, other.result):
         return f"The runs differ in {joined(unlike)}."
+    if len({_identity(each.run, "target_file_and_hooks_sha256") for each in (side, other)}) > 1:
+        return (
+            "The target file or its hooks have changed, so the runs may have other secrets or inputs. "
+            "Run both versions of the code with the same ones."
+        )
     if result.verdict == Verdict.NO_LEAK and not result.evidence:
         return f"The {side.name} run kept no evidence for its pass."
     if _narrower(side.run, result, other.run):
@@ -135,6 +172,10 @@ def _blind_spot(side: _Side, other: _Side) -> str | None:
         return f"The {side.name} run tried fewer fixed secrets."
     if _identity(side.run, "firmware_sha256") == _identity(other.run, "firmware_sha256"):
         return "Both runs have the same firmware, so chance or other inputs made the difference."
+    if _other_inputs(side, other):
+        return (
+            f"The {side.name} run tried other inputs, and may have missed a rare one. Give both one --seed."
+        )
     return None
 
 
@@ -163,18 +204,23 @@ def _lines(before: _Side, after: _Side, lost: Fate, gained: Fate) -> Iterator[Ch
     unlisted = {*after.fingerprints} - {leak.fingerprint for leak in after.leaks}
     for first, *_ in by_line(after.leaks).values():
         if id(first) in fresh:
-            yield ChangedLine(gained, after=first)
+            yield ChangedLine(
+                "first seen" if _too_faint(first.height, before, after) else gained, after=first
+            )
             continue
         alike = [each for each in kept if each.fingerprint == first.fingerprint]
         earlier = min(alike, key=lambda each: each.source != first.source, default=None)
         kept = [each for each in kept if each is not earlier]
         yield ChangedLine("still there", earlier, first)
     for leak in match.gone:
-        yield ChangedLine("still there" if leak.fingerprint in unlisted else lost, before=leak)
+        fate = "not found again" if _too_faint(leak.height, after, before) else lost
+        yield ChangedLine("still there" if leak.fingerprint in unlisted else fate, before=leak)
     if before.leaking and not before.leaks:
-        yield ChangedLine("still there" if after.leaking else lost)
+        fate = "not found again" if _too_faint(before.height, after, before) else lost
+        yield ChangedLine("still there" if after.leaking else fate)
     elif after.leaking and not after.leaks:
-        yield ChangedLine("still there" if before.leaking else gained)
+        fate = "first seen" if _too_faint(after.height, before, after) else gained
+        yield ChangedLine("still there" if before.leaking else fate)
 
 
 def _check_changes(check: str, earlier: RunResult, later: RunResult) -> CheckChanges:
@@ -189,8 +235,8 @@ def _check_changes(check: str, earlier: RunResult, later: RunResult) -> CheckCha
     return CheckChanges(
         check,
         lines,
-        why_not_gone=not_gone if "not found again" in fates else None,
-        why_not_new=not_new if "first seen" in fates else None,
+        why_not_gone=(not_gone or _TOO_FAINT.format(after.name)) if "not found again" in fates else None,
+        why_not_new=(not_new or _TOO_FAINT.format(before.name)) if "first seen" in fates else None,
         cut_short=before.cut_short or after.cut_short,
     )
 
@@ -198,8 +244,6 @@ def _check_changes(check: str, earlier: RunResult, later: RunResult) -> CheckCha
 def _cautions(earlier: RunResult, later: RunResult) -> Iterator[str]:
     if earlier.time > later.time:
         yield "The run that is shown as before was made last. Name the earlier folder first."
-    if len({_identity(run, "target_file_and_hooks_sha256") for run in (earlier, later)}) > 1:
-        yield "The target file or its hooks have changed. Make sure that they still mark the same secrets."
 
 
 def _target(run: RunResult) -> tuple[str, bool]:

@@ -73,9 +73,9 @@ def _bench(run: RunResult) -> dict[str, object]:
     scopes = (run.scope or {}).values()
     return {
         "origin": run.simulated,
-        "device": run.target.device,
+        "device": (run.target.device, (run.identity or {}).get("device_sha256")),
         **{name.replace("_", " "): run.settings.get(name) for name in _BENCH},
-        # A profile's file can change under its name.
+        # A profile's file can change under its name, as can a device's.
         "profile": (run.settings.get("profile"), (run.identity or {}).get("profile_sha256")),
         **{
             words: frozenset(str(each[key]) for each in scopes if key in each)

@@ -68,6 +68,43 @@ def test_lines_are_matched_though_they_move(folder):
     assert fates(clean, first, "taint") == {BRANCH: "new", LOOKUP: "new"}
 
 
+def run_of(code, out, target=TARGET, **options):
+    Path("f.toml").write_text(target)
+    Path("f.c").write_text(code)
+    return montleak.evaluate(target="f.toml", out=out, no_store=True, **options)
+
+
+def test_a_leak_has_not_gone_because_its_secret_is_no_longer_marked():
+    def run(out, role, offset):
+        target = f"""sources = ["f.c"]
+        fields.key = {{ bytes = 2, {role} = true }}
+        fields.pin = {{ bytes = 1, secret = true }}
+        fields.out = {{ bytes = 2, output = true }}
+        call = {{ function = "f", args = ["out", "key", "pin"] }}"""
+        code = CODE.replace("*key", "*key, const uint8_t *pin") % f"{LOOKUP}\nout[0] = *pin + {offset};"
+        return run_of(code, out, target, check="taint", traces=64, seed=1)
+
+    before, after = run("before", "secret", 1), run("after", "input", 2)
+    assert after["checks"]["taint"]["verdict"] == "no-leak-detected"
+    assert fates(before, after, "taint") == {LOOKUP: "not found again"}
+    assert "target file or its hooks have changed" in changes(before, after).checks[0].why_not_gone
+
+
+def test_a_rare_branch_has_not_gone_because_other_inputs_missed_it():
+    rare, options = "if (key[0] != 0x5a) out[0] = table[3];", {"check": "timing", "traces": 100}
+
+    def first(verdict, body):
+        runs = (run_of(CODE % body, f"{verdict}{seed}", seed=seed, **options) for seed in range(30))
+        return next(run for run in runs if run["checks"]["timing"]["verdict"] == verdict)
+
+    before, lucky = first("leak", rare), first("no-leak-detected", f"{rare}\nout[1] = 1;")
+    assert fates(before, lucky, "timing") == {rare: "not found again"}
+    assert "other inputs" in changes(before, lucky).checks[0].why_not_gone
+    same_inputs = run_of(CODE % CLEAN, "same", seed=before["settings"]["seed"], **options)
+    every_input = run_of(CODE % CLEAN, "every", seed=99, check="timing,taint", traces=100)
+    assert fates(before, same_inputs, "timing") == fates(before, every_input, "timing") == {rare: "gone"}
+
+
 def test_the_page(folder):
     cli("report", folder / "first", folder / "second", "--out", "page.html")
     text = words(Path("page.html"))
@@ -83,6 +120,8 @@ def power(tmp_path_factory):
     options = {"target": examples / "masked/masked.toml", "check": "tvla", "seed": 1, "no_store": True}
     before = montleak.evaluate(**options, order=2, out=folder / "before")
     after = montleak.evaluate(**options, out=folder / "after")
+    for leak in before["checks"]["tvla"]["leaks"]:
+        leak["t"] = 20.0
     after["identity"]["firmware_sha256"] = "repaired"
     after["checks"]["tvla"]["order"] = 2
     return before, after
@@ -103,6 +142,8 @@ def power(tmp_path_factory):
         ("checks.tvla", {"alpha": 1e-20}, "stricter --alpha"),
         ("checks.tvla", {"samples_untested": 3}, "only a part"),
         ("checks.tvla.evidence.coverage", {"value": 0.9}, "only a part"),
+        ("settings", {"decimate": 4}, "only a part"),
+        ("identity", {"device_sha256": "edited"}, "differ in device"),
         ("settings", {"noise": 9.0}, "differ in noise"),
         ("settings", {"preprocess": ["lowpass:0.1"]}, "differ in preprocess"),
         ("identity", {"profile_sha256": "edited"}, "differ in profile"),
@@ -122,6 +163,21 @@ def test_what_a_pass_needs_to_show_that_a_leak_went(power, where, change, reason
     assert reason in tvla.why_not_gone if reason else tvla.why_not_gone is None
     # The other way round, the same doubt keeps a leak from being called new.
     assert set(fates(after, before, "tvla").values()) == {"first seen" if reason else "new"}
+
+
+def test_a_leak_near_the_threshold_has_gone_only_after_more_traces(power):
+    before, after = copy.deepcopy(power)
+    for leak in before["checks"]["tvla"]["leaks"][1:]:
+        leak["t"] = before["checks"]["tvla"]["threshold"] + 0.5
+    (tvla,) = changes(before, after).checks
+    assert {(line.before.t == 20, line.fate) for line in tvla.lines} == {
+        (True, "gone"),
+        (False, "not found again"),
+    }
+    assert "by chance" in tvla.why_not_gone
+    assert set(fates(after, before, "tvla").values()) == {"new", "first seen"}
+    after["checks"]["tvla"]["traces"] *= 4
+    assert set(fates(before, after, "tvla").values()) == {"gone"}
 
 
 def test_a_leak_of_unchanged_firmware_has_not_gone(power):
