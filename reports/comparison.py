@@ -32,7 +32,7 @@ def traces_to_break(run: RunResult) -> tuple[str, str]:
         return f"{count:,}", f"by {name}{doubts}"
     if run.attacks:
         tried = [f"by {name} with {counted(each.traces, 'trace')}" for name, each in run.attacks.items()]
-        return "not broken", ", nor ".join(tried)
+        return overview.unbroken(run.attacks.values()), ", nor ".join(tried)
     return "–", "no attack run"
 
 

@@ -28,7 +28,7 @@ from montleak.results.text import counted, interval_text, rank_text, snr_text, s
 _LABELS = {
     "group_counts": "Traces in each group",
     "class_counts": "Traces with bit 0 and bit 1",
-    "samples": "Samples in a trace",
+    "samples": "Samples used of each trace",
     "samples_untested": "Samples that too few traces reach",
     "order": "Highest order tested",
     "alpha": "Chance of a false alarm",
@@ -144,6 +144,8 @@ def facts(result: Result) -> dict[str, str]:
     hidden = _SHOWN_ELSEWHERE | ({"max_t_by_order", "verdict_by_order"} if entry.get("order") == 1 else set())
     if is_unconfirmed(result):
         hidden |= {"success", "trials", "success_interval"}
+    if isinstance(result, TTestResult) and not result.leaks:
+        hidden |= {"confirmed"}  # It speaks of leaks, and would read as a doubt about the pass.
     texts = {key: _value_text(key, value) for key, value in entry.items() if key not in hidden}
     own = _OWN_LABELS.get(type(result), {})
     return {own.get(key) or _label(key): text for key, text in texts.items() if text}

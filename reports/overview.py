@@ -131,6 +131,11 @@ def worst_news(run: RunResult) -> str:
     return f"An attack got the whole secret from {counted(count, 'trace')}{rarely}."
 
 
+def unbroken(attacks: Iterable[AttackResult]) -> str:
+    """For attacks that count as no break. One may still have won, where guessing could do as well."""
+    return "no sure break" if any(each.ever_won for each in attacks) else "not broken"
+
+
 def _t_measure(result: WelchResult) -> tuple[str, str]:
     worst, height = _worst(result), f"|t| = {wording.short_t(result.height)}"
     if worst and worst.in_time:
@@ -169,10 +174,7 @@ def measure(result: Result) -> tuple[str, str]:
                 return f"SNR {snr_text(max(showing))}", "at the highest peak"
             return "no peak", "above chance"
         case AttackResult():
-            if result.verdict == Verdict.LEAK:
-                words = "not the whole secret"
-            else:
-                words = "no sure break" if result.ever_won else "not broken"
+            words = "not the whole secret" if result.verdict == Verdict.LEAK else unbroken([result])
             return words, f"with {counted(result.traces, 'trace')}"
         case ClassifierResult(accuracy=float(accuracy)):
             return f"{accuracy:.1%} right", "chance is 50%"

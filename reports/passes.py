@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from montleak.results.checks import Result, TaintResult, TimingResult, TTestResult, Verdict
+from montleak.results.checks import Result, TaintResult, TimingResult, TTestResult, Verdict, WelchResult
 from montleak.results.runs import RunResult
 from montleak.results.text import counted, joined
 
@@ -26,6 +26,11 @@ def _covers(result: Result) -> str:
     )
 
 
+def _unreached(result: Result) -> Iterator[str]:
+    if isinstance(result, WelchResult) and result.samples_untested:
+        yield f"Too few traces reach the last {counted(result.samples_untested, 'sample')}."
+
+
 def _limits(result: Result) -> Iterator[str]:
     evidence = result.evidence or {}
     yield from dict.fromkeys(fact.statement for fact in evidence.values() if fact.status == "unknown")
@@ -33,14 +38,22 @@ def _limits(result: Result) -> Iterator[str]:
         yield "The other cycles that handle a secret were not tested."
     if isinstance(result, TTestResult):
         yield f"Orders above {result.order} were not tested."
-        if result.samples_untested:
-            yield f"Too few traces reach the last {counted(result.samples_untested, 'sample')}."
+    yield from _unreached(result)
     if "sensitivity" in evidence:
         yield f"A weaker leak may show with more than {counted(result.traces, 'trace')}."
     elif not (isinstance(result, TaintResult) and result.every_input):
         yield "Inputs that were not tried may take other paths."
     if isinstance(result, TaintResult):
         yield "It says nothing of power."
+
+
+def _limits_of_an_order(result: Result) -> Iterator[str]:
+    """A check that leaks keeps no evidence, so these come from its other figures."""
+    yield "The check as a whole found a leak."
+    if isinstance(result, TTestResult) and result.window:
+        yield f"Nothing outside the window {result.window} was tested."
+    yield from _unreached(result)
+    yield f"A weaker leak may show with more than {counted(result.traces, 'trace')}."
 
 
 def passes(run: RunResult) -> list[Pass]:
@@ -53,5 +66,5 @@ def passes(run: RunResult) -> list[Pass]:
             found.append(Pass(name, _covers(result), list(_limits(result))))
         elif orders := [str(order) for order, own in enumerate(by_order, 1) if own == Verdict.NO_LEAK]:
             covers = f"Only order {joined(orders)}, in {counted(result.traces, 'trace')}."
-            found.append(Pass(name, covers, ["The check as a whole found a leak."]))
+            found.append(Pass(name, covers, list(_limits_of_an_order(result))))
     return found

@@ -124,8 +124,12 @@ def _is_thinned(timed: Sequence[Figure]) -> bool:
     return any(len(x) > _FEWEST_THINNED and x[-1] - x[0] >= 1.2 * len(x) for x in spans)
 
 
-def _notes(result: Result, figures: Sequence[Figure], origin: Origin) -> list[str]:
-    notes = []
+def _notes(run: RunResult, result: Result, figures: Sequence[Figure], origin: Origin) -> list[str]:
+    notes, rate = [], run.settings.get("samples_per_cycle", 1)
+    if rate != 1 and any(each.step == "clock" for each in result.preprocessing or ()):
+        notes.append(
+            f"After the step `clock`, a sample is a cycle. `--window` counts {rate} samples a cycle."
+        )
     if origin != _UNMOVED:
         notes.append(
             "Samples are counted from the routine's first instruction. Sample n of results.json is "
@@ -141,8 +145,8 @@ def _notes(result: Result, figures: Sequence[Figure], origin: Origin) -> list[st
         )
     if _is_thinned([each for each in figures if each.over_time]):
         notes.append(
-            "These curves are thinned: every stretch keeps its lowest and its highest point, so no peak is "
-            "lost. Run with `--window` to see each sample of a part."
+            "These curves are thinned: every stretch keeps its lowest and its highest point, which can hide "
+            "a lower peak beside it. Run with `--window` to see each sample of a part."
         )
     return notes
 
@@ -171,7 +175,7 @@ def _drawing(run: RunResult, check: str, figures: RunFigures) -> Drawing:
         return replace(timed, x_title="sample of the window") if unplaced else timed
 
     code = _moved_map(figures.maps.get(check, CodeMap()), origin)
-    return Drawing([plot(each) for each in own], code, _notes(result, own, origin))
+    return Drawing([plot(each) for each in own], code, _notes(run, result, own, origin))
 
 
 def drawings(run: RunResult, figures: RunFigures) -> Mapping[str, Drawing]:

@@ -26,6 +26,8 @@ def _cell(entry: Brief) -> Text:
 def _broken(row: ComparedVariant) -> str:
     if row.traces_to_break:
         return f"{row.traces_to_break:,} ({row.broken_by})"
+    if any(entry.success or entry.traces_needed for entry in row.checks.values()):
+        return "no sure break"
     return "not broken" if any(entry.success is not UNSET for entry in row.checks.values()) else "-"
 
 

@@ -1,6 +1,6 @@
 """Words that the terminal and the HTML report share."""
 
-from montleak.results.checks import Result, TTestResult, Verdict
+from montleak.results.checks import Result, TimingResult, TTestResult, Verdict
 from montleak.results.runs import Provenance, RunResult
 from montleak.results.text import span_text, t_text
 
@@ -70,9 +70,17 @@ def coverage_text(run: Provenance) -> str | None:
     return f"Only {' and '.join(parts)} was tested for power. Leaks elsewhere go unseen." if parts else None
 
 
+def _edge_cases(result: Result) -> list[str]:
+    """A sentence on them, if they lie outside the cycles of the random inputs."""
+    if not (isinstance(result, TimingResult) and result.edge_cases and result.extremes != result.cycles):
+        return []
+    span = span_text(result.edge_cases)
+    return [] if span in result.summary else [f"Edge cases took {span} cycles."]
+
+
 def finding_text(check: str, result: Result) -> str:
-    """The summary, each order's verdict if those differ, and what a pass of the firmware covers."""
+    """The summary, and what it leaves out: edge cases, each order's verdict, and what a pass covers."""
     orders = result.verdict_by_order or () if isinstance(result, TTestResult) else ()
     each = [f"Order {order}: {verdict_text(check, own)}." for order, own in enumerate(orders, 1)]
     covers = [result.covers] if result.covers and check != "control" else []
-    return " ".join([result.summary, *(each if len(set(orders)) > 1 else ()), *covers])
+    return " ".join([result.summary, *_edge_cases(result), *(each if len(set(orders)) > 1 else ()), *covers])

@@ -81,7 +81,12 @@ function setUpSection(section, { plots: figures, map }) {
   function list() {
     rows = fillListing(section, map.listing);
     const leaks = [...section.querySelectorAll(".leaks tr[data-address]")];
-    const show = leak => showLine(section, rows, { address: Number(leak.dataset.address), words: leak.dataset.words, blamed: true, leak });
+    // A leak may come from another test than the one that is drawn, or its sample may have been thinned away.
+    const undrawn = ({ sample, address }) => sample && !map.peaks.samples.some((each, at) => each === Number(sample) && map.peaks.addresses[at] === Number(address));
+    const show = leak => {
+      showLine(section, rows, { address: Number(leak.dataset.address), words: leak.dataset.words, blamed: true, leak });
+      if (figures.some(overTime) && undrawn(leak.dataset)) section.querySelector(".picked").append(" Its peak is not in the curve that is drawn.");
+    };
     const choose = leak => {
       show(leak);
       mark(timed, Number(leak.dataset.sample ?? NaN));

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from reports.pages import (
     PRINT_AT_ONCE,
     assert_fits_a_phone,
@@ -60,6 +61,8 @@ def test_an_arm_run_in_a_window_counts_the_whole_traces_samples(browser):
         assert timing["edge_cases"]["min"] < timing["cycles"]["min"]
         spread = max(timing[key]["max"] for key in ("cycles", "edge_cases")) - timing["edge_cases"]["min"]
         assert f"{spread} cycles\nfastest to slowest, with edge cases" in page.inner_text(".verdicts")
+        edges = timing["edge_cases"]
+        assert f"Edge cases took {edges['min']} to {edges['max']} cycles." in page.inner_text(".verdicts")
         assert_shows(page, run)
 
 
@@ -94,6 +97,19 @@ def test_a_run_keeps_its_colour_in_a_comparison_and_its_report_leads_back(browse
         page.get_by_role("link", name="b", exact=True).click()
         page.get_by_role("link", name="Back to the comparison").click()
         page.wait_for_selector("h1:text('2 runs compared')")
+
+
+@pytest.mark.slow
+def test_a_leak_of_another_test_than_the_drawn_one_says_so(browser):
+    options = {"check": "tvla", "traces": 800, **QUICK}
+    run = montleak.evaluate(target=EXAMPLES / "lookup/lookup.toml", out="run", **options)
+    (curve,) = json.loads(Path("run/figures.json").read_text())["checks"]["tvla"][1]["series"]
+    tvla = run["checks"]["tvla"]
+    low = next(at for at, leak in enumerate(tvla["leaks"]) if abs(curve["y"][leak["sample"]]) < 4)
+    with opened(browser, Path("run/report.html")) as page:
+        for row, drawn in (low, False), (0, True):
+            page.locator(".leaks tbody tr").nth(row).click()
+            assert ("not in the curve" not in page.inner_text(".picked")) == drawn
 
 
 def test_a_protocol(browser):

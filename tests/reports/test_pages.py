@@ -167,6 +167,8 @@ def test_traces_to_break_are_the_best_attacks():
     both = run_of({"a": failed, "b": replace(failed, traces=20)})
     assert traces_to_break(both) == ("not broken", "by a with 2,000 traces, nor by b with 20 traces")
     assert traces_to_break(run_of({"a": attack(None, success=True)})) == ("2,000", "by a, at times")
+    # It won, but guessing could have done as well.
+    assert traces_to_break(run_of({"a": replace(failed, success=True), "b": failed}))[0] == "no sure break"
     # A check can find a leak, such as single bits of a trace, and still not get the secret.
     assert traces_to_break(run_of({"a": attack(None)}))[0] == "not broken"
 

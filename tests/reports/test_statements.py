@@ -57,6 +57,23 @@ def test_a_pass_states_its_extent():
     section = words(Path("run/report.html")).split("What the passes cover")[1].split("Evidence for a pass")[0]
     assert run["checks"]["tvla"]["covers"] in section
     assert "The other cycles that handle a secret were not tested. Orders above 1 were not tested." in section
+    assert "Confirmed independently" not in words(Path("run/report.html"))
+
+
+def test_the_pass_of_one_order_states_its_window():
+    options = {"check": "tvla", "order": 2, "window": "20:120", **QUICK}
+    montleak.evaluate(target=EXAMPLES / "masked/masked.toml", out="run", **options)
+    text = words(Path("run/report.html"))
+    assert (
+        "Only order 1, in 2,000 traces." in text and "Nothing outside the window 20:120 was tested." in text
+    )
+
+
+def test_a_page_says_when_its_samples_are_not_the_windows():
+    options = {"bits": 64, "check": "tvla", "traces": 120, "samples_per_cycle": 4, **QUICK}
+    montleak.evaluate("hfips-masked", window="400:800", preprocess="clock", out="run", **options)
+    assert json.loads(Path("run/figures.json").read_text())["origins"]["tvla"]["first"] == 400 / 4
+    assert "a sample is a cycle. --window counts 4 samples a cycle" in words(Path("run/report.html"))
 
 
 def test_an_snr_that_could_not_be_tested_is_not_a_headline():
@@ -67,6 +84,13 @@ def test_an_snr_that_could_not_be_tested_is_not_a_headline():
     cli("snr", "t.h5", "--out", "run")
     result = typed(json.loads(Path("run/results.json").read_text())).checks["snr"]
     assert result.max_snr > 10 and overview.measure(result) == ("no peak", "above chance")
+
+
+def test_an_attack_that_won_by_what_may_be_luck_is_not_called_a_failure():
+    options = ["--bits=64", "--exponent-bits=8", "--check=cpa", "--traces=50", "--trials=1", "--seed=3"]
+    printed = cli("compare", "exp-masked", "exp-conditional", *options, "--no-store", "--out=both").output
+    for text in (" ".join(printed.split()), words(Path("both/comparison.html"))):
+        assert "no sure break" in text and "not broken" not in text
 
 
 def test_a_comparisons_reports_link_back_even_when_rebuilt():
