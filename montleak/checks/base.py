@@ -21,7 +21,7 @@ from montleak.results.leaks import LeakKind
 from montleak.targets.landmarks import Step
 from montleak.targets.target import Target
 
-FIXED_SECRETS = 4
+DEFAULT_TRACES, FIXED_SECRETS = 2000, 4
 MIN_CLASS = 50
 """With fewer traces in a group or a class, a check is not exercised."""
 
@@ -51,6 +51,11 @@ class Setup:
     attack: AttackOptions = field(default_factory=AttackOptions)
     preprocessing: CampaignSteps = field(default_factory=CampaignSteps)
     """What the rig has done to each campaign."""
+
+    @property
+    def step_traces(self) -> int:
+        """For the step alone. It is short, so the smaller default of a long operation does not apply."""
+        return self.traces if self.traces_given else DEFAULT_TRACES
 
     def campaign(self, name: str, plan: Plan, *, power: bool = True) -> Campaign:
         """A campaign of the target's whole operation."""

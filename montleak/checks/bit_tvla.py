@@ -25,7 +25,7 @@ def _plan(setup: Setup) -> Job:
     # The step is short, and the user's window and decimation are meant for the whole operation.
     bench = replace(setup.bench, window=None, decimate=1)
     return t_test_job(
-        setup, Campaign("bit-tvla", setup.target, alone, Coin(), setup.traces, bench), Groups(_TITLES)
+        setup, Campaign("bit-tvla", setup.target, alone, Coin(), setup.step_traces, bench), Groups(_TITLES)
     )
 
 

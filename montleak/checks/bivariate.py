@@ -38,7 +38,7 @@ def _plan(setup: Setup) -> Job:
     step, groups, narrower = blueprint.landmarks.step, Groups(), "--window"
     if step and step.alone:
         bench, narrower = replace(setup.bench, window=None), "--samples-per-cycle 1"
-        campaign = Campaign("bivariate", setup.target, step.alone, Coin(), setup.traces, bench)
+        campaign = Campaign("bivariate", setup.target, step.alone, Coin(), setup.step_traces, bench)
     elif step:
         campaign, groups = setup.campaign("bivariate", Random()), Groups(names=(BIT,), split=by_bit)
     elif blueprint.secrets_only:

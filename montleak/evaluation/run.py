@@ -24,7 +24,7 @@ from montleak.capture.rig import Rig, store_path
 from montleak.capture.sources.recorder import BoardRecorder, not_replayable
 from montleak.capture.sources.simulated import Simulated
 from montleak.capture.store.recording import refuse_changes, require_room, room_needed
-from montleak.checks.base import FIXED_SECRETS, Check, Job, Setup
+from montleak.checks.base import DEFAULT_TRACES, FIXED_SECRETS, Check, Job, Setup
 from montleak.checks.imperfect import judge_preprocessed
 from montleak.checks.registry import CHECKS, DEFAULT_CHECKS, OWN_DEFAULT_CHECKS
 from montleak.errors import InputError, unknown
@@ -64,7 +64,7 @@ RUN_OPTIONS = (
     *("check", "traces", "order", "alpha", "fail_on", "no_store", "resume", "out"),
     *("trials", "fixed_secrets", "classifier", "attack", "baseline", "preprocess"),
 )
-DEFAULT_TRACES, _MOST_TRIALS = 2000, 100_000
+_MOST_TRIALS = 100_000
 _SECRETS = "fixed_secrets"
 
 

@@ -145,8 +145,9 @@ def test_timing_and_taint_follow_the_nonce(kind, verdict):
     [("hardened", "no-leak-detected"), pytest.param("ladder", "leak", marks=pytest.mark.slow)],
 )
 def test_shares_hide_the_swaps_bit_at_first_order(kind, first_order):
-    run = montleak.evaluate(variant=f"ecdsa-{kind}", curve="opf160", check=["bit-tvla"], traces=2000, seed=1)
-    assert run["checks"]["bit-tvla"]["verdict"] == first_order
+    run = montleak.evaluate(variant=f"ecdsa-{kind}", curve="opf160", check=["bit-tvla"], seed=1)
+    found = run["checks"]["bit-tvla"]
+    assert (found["verdict"], found["traces"]) == (first_order, 2000)
 
 
 @pytest.mark.parametrize("plan", [OneSecret(), FixedKey()])
