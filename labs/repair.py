@@ -1,5 +1,6 @@
 """Lab 8's marker. The machine code that it judges runs in the simulator, and never on the host."""
 
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -158,8 +159,8 @@ def _require_constant_time(task: Assignment, target: Path) -> None:
     if taint["verdict"] != "no-leak-detected":
         raise _Fails("It still leaks. " * (taint["verdict"] == "leak") + taint["summary"])
     # If m steers the code, the verdict holds only for the paths that ran.
-    if not taint["every_input"] and "none behind" in (work := taint["evidence"]["work"]["statement"]):
-        raise _Fails(f"It branches on a case so rare that no test input shows that path to be safe. {work}")
+    if not taint["every_input"] and "none behind" in taint["evidence"]["work"]["statement"]:
+        raise _Fails("It branches on a case of m so rare that no test input shows that path to be safe.")
 
 
 def _judge(task: Assignment, code: bytes, folder: Path) -> int:
@@ -185,6 +186,7 @@ def mark_code(task: Assignment, answer: Any) -> Mark:
         try:
             cycles = _judge(task, code, Path(folder))
         except (_Fails, FirmwareFault) as error:
-            return Mark(0, " ".join(str(error).split()))
+            # The slot's source line means nothing to the student.
+            return Mark(0, re.sub(r"( in slot)? \((slot, )?slot\.S:\d+\)", "", " ".join(str(error).split())))
     points = 100 if cycles <= task.budget else 60
     return Mark(points, f"It is right and constant-time, in {cycles} cycles; the budget is {task.budget}.")

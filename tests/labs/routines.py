@@ -89,7 +89,7 @@ SOUND = [
     ),
     (
         "masks by multiplying",
-        60,
+        100,
         plain(
             subtract=f"mov r18, r21; andi r18, 1; {POINT}; clr r25;"
             + unrolled("ld r19, X; ld r20, Z+; mul r20, r18; ror r25; sbc r19, r0; rol r25; st X+, r19")
@@ -97,6 +97,17 @@ SOUND = [
         ),
         "",
     ),
+    ("makes the mask through T", 100, plain(mask="rol r21; bst r21, 0; clr r21; bld r21, 0; dec r21"), ""),
+    (
+        "counts in a register that held a secret",
+        100,
+        plain(
+            subtract=f"{POINT}; sub r19, r19; ori r19, SIZE;"
+            f"1: {SUBTRACT_BYTE.replace('r19', 'r0')}; dec r19; brne 1b"
+        ),
+        "",
+    ),
+    ("has a helper that it never calls", 100, f"{if_bytes('r22', [0], 'nop')}; {PLAIN}; {COMPARE}; ret", ""),
     ("branches on the public m", 100, f"{if_bytes('r22', [0], 'nop')}; {PLAIN}", ""),
     (
         "has a table in flash",
@@ -129,11 +140,30 @@ UNSOUND = [
         "so rare",
         f"{if_bytes('r22', [0x12, 0x34, 0x56, 0x78], 'rjmp 7f')}; {PLAIN}; 7: {LEAKY}",
     ),
+    (
+        "jumps by the borrow",
+        LEAKS,
+        f"{COMPARE}; ldi r30, pm_lo8(t); ldi r31, pm_hi8(t); adc r30, r1; adc r31, r1; ldi r21, 0; ijmp;"
+        f"t: com r21; {SUBTRACT}; {RETURN}",
+    ),
+    (
+        "looks the mask up",
+        LEAKS,
+        f"{COMPARE}; ldi r30, lo8(t); ldi r31, hi8(t); adc r30, r1; adc r31, r1; lpm r21, Z;"
+        f"{SUBTRACT}; {RETURN}; t: .byte 255, 0",
+    ),
+    ("branches on the half carry", LEAKS, plain(f"{COMPARE}; brhs 3f; 3:")),
     ("shows the mask on a pin", LEAKS, plain(mask=f"{MASK}; sts 0x604, r21")),
     (
         "skips the lowest byte",
         WRONG,
         plain(f"{POINT}; adiw r26, 1; adiw r30, 1; clc; {unrolled(COMPARE_BYTE, 'SIZE - 1')}"),
+    ),
+    (
+        "errs only where z and m are all ones",
+        WRONG,
+        f"{POINT}; ser r18; {unrolled('ld r20, Z+; and r18, r20; ld r20, X+; and r18, r20')};"
+        f"com r18; subi r18, 1; sbc r0, r0; {plain(mask=f'{MASK}; eor r21, r0')}",
     ),
     ("leaves z = m alone", WRONG, plain(COMPARE.replace("clc", "sec"))),
     ("trusts the carry to start clear", WRONG, plain(COMPARE.replace("clc", "nop"))),

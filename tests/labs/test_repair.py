@@ -34,7 +34,7 @@ def test_a_sound_repair_passes(points, body, before):
 @pytest.mark.parametrize(("remark", "body"), cases(UNSOUND))
 def test_an_unsound_repair_earns_nothing(remark, body):
     mark = mark_code(TASK, assembled(TASK, body))
-    assert mark.points == 0 and remark in mark.remark, mark
+    assert mark.points == 0 and remark in mark.remark and "slot.S" not in mark.remark, mark
 
 
 def test_the_code_as_given_is_right_and_leaks():
