@@ -66,8 +66,10 @@ class Answer:
 
 def read_answer(path: Path) -> Answer:
     saved = parse_json(read_text(path, ANSWER_BYTES), path)
-    if isinstance(saved, dict) and "answer" in saved:
-        saved = {"format_version": 1, **saved, "parts": {CHALLENGE: saved["answer"]}, "saved": ""}
+    if isinstance(saved, dict) and saved.get("format_version", 1) == 1:
+        # Nothing vouches for a time in this form, so none is read.
+        parts = {CHALLENGE: saved["answer"]} if "answer" in saved else None
+        saved = {**saved, "format_version": 1, "parts": parts, "saved": ""}
     try:
         return msgspec.convert(saved, Answer)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -70,6 +70,8 @@ def _collect(folder: Path, students: list[Secrets]) -> tuple[dict[tuple[Secrets,
     owners, found, complaints = _owners(students), defaultdict[tuple[Secrets, int], Files](list), []
     for path in natsorted(folder.rglob("*"), alg=ns.PATH):
         name = path.relative_to(folder)
+        if name.parts[-3:-2] == ("runs",):
+            continue  # Lab 8's evaluations, in a folder that was handed in whole.
         if path.suffix.lower() == ".zip":
             complaints.append(f"Left out {name}. Unpack it first.")
         elif path.suffix.lower() == ".json" and path.name != HANDOUT and not path.name.startswith("._"):

@@ -113,10 +113,13 @@ def test_marking(made, course, handouts, capsys):
     saved = json.loads(answer_file(second / "lab-6").read_text())
     Path("in/again.json").write_text(json.dumps(saved, indent=4, sort_keys=True), encoding="utf-16")
     Path("in/stranger.json").write_text(json.dumps(saved | {"student": "0"}))
+    (first / "lab-8/runs/one").mkdir(parents=True)
+    (first / "lab-8/runs/one/results.json").write_text("{}")
     Path("in/broken.json").write_text("[" * 50_000)
 
     (own, copied, absent), said = marks(made)
     assert "stranger.json" in said and "broken.json" in said and "again.json" not in said
+    assert "results.json" not in said
     assert [own[f"lab {number}"] for number in MADE] == ["60", "40", "100", "0"] and own["total"] == "200"
     assert "still leaks" in own["notes"] and "Lab 1: Twist: No answer." in own["notes"]
     assert own["name"].startswith("'=") and int(copied["total"]) < 20
@@ -139,7 +142,7 @@ def test_a_classmate_who_saw_an_answer_can_neither_void_it_nor_take_it(made, cou
         "postdated": early | {"saved": "9999"},
         "other-lab": seen | {"lab": 1},
         "unsealed": {"format_version": 1, "lab": 6, "student": seen["student"], "answer": 1},
-        "both-forms": seen | {"answer": 1},
+        "both-forms": seen | {"format_version": 1, "answer": 1},
         "renamed": seen | {"student": own_token},
     }
     for name, content in (forgeries | {"replayed": early, "copied": seen}).items():
@@ -161,6 +164,8 @@ def test_an_answer_in_the_first_form_displaces_no_later_one(made, course, handou
         old = {"format_version": 1, "lab": 6, "student": student_secrets(course, student).token}
         Path(f"in/old-{at}.json").write_text(json.dumps(old | {"answer": truth(course, student, 6, form=1)}))
     Path("in/other.json").write_text(json.dumps(old | {"answer": 1}))
+    postdated = old | {"student": student_secrets(course, students[1]).token, "saved": "9999"}
+    Path("in/postdated.json").write_text(json.dumps(postdated | {"parts": {"challenge": 1}}))
     (both, old_only, differing), _ = marks(made)
     assert both["lab 6"] == "60" and old_only["lab 6"] == "100" and "first release" in old_only["notes"]
     assert differing["lab 6"] == "" and "differ: old-2.json, other.json" in differing["notes"]
