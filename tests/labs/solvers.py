@@ -132,14 +132,19 @@ def ladder_step(low, high, bit, limit=M):
 
 
 @solves(2, "ladder")
-def timed_ladder(_, traces):
-    x, exponent = montgomery(traces), 1
-    low, high = x, product(x, x)[0]
-    for _ in range(23):
-        steps = [ladder_step(low, high, bit) for bit in (0, 1)]
-        bit = int(np.argmax([np.corrcoef(second, traces["cycles"])[0, 1] for *_, second in steps]))
-        exponent, (low, high) = 2 * exponent + bit, steps[bit][0]
-    return exponent
+def timed_ladder(lab, traces):
+    """Takes off the time that a guess explains. It keeps two, since x² is squared after both 11 and 100."""
+    x, cost = montgomery(traces), subtraction_cost(lab)
+
+    def step(state, _):
+        registers, rest = state
+        for bit in (0, 1):
+            after, first, second = ladder_step(*registers, bit)
+            left = rest - cost * (first + second)
+            yield bit, -left.var(), (after, left)
+
+    square, over = product(x, x)
+    return beam(((x, square), traces["cycles"] - cost * over), step, 23, 2)
 
 
 def subtraction_cost(lab):
@@ -408,7 +413,7 @@ def late(lab, traces):
             stored = (sure + (a / R).astype(float)[:, None] * (GUESSES + 0.5 * (k > 0))).astype(int) % 256
             r = correlate(WEIGHT[stored], traces["power"][:, [where[k + 8]]])[:, 0]
             grown += [(score + r[guess], high + (guess << 8 * k)) for guess in range(256)]
-        kept = sorted(grown)[:4]
+        kept = sorted(grown)[:16]
     return kept[0][1]
 
 
@@ -478,12 +483,11 @@ def negations(lab, **options):
 
 @solves(7, "disturbed")
 def disturbed(lab, traces):
-    """The disturbances are the components before the largest drop in strength."""
-    positions, strengths, directions = components(traces["power"])
-    first = (strengths[:8] / strengths[1:9]).argmax() + 1
-    practice = negations(lab)
-    shape = correlate(practice["bit"][:, None], practice["power"])[0]
-    return positions[:, first] * (directions[first] @ shape) > 0
+    """The sign's component is the one that looks most like the sign in practice traces."""
+    (positions, _, directions), practice = components(traces["power"]), negations(lab)
+    likeness = directions[:10] @ correlate(practice["bit"][:, None], practice["power"])[0]
+    best = np.abs(likeness).argmax()
+    return positions[:, best] * likeness[best] > 0
 
 
 @solves(7, "two-cores")

@@ -21,6 +21,7 @@ from montleak.labs.secrets import Secrets
 TWISTS = [(number, "twist", task.name) for number, lesson in LESSONS.items() for task in lesson.twists]
 HARDER = [(number, "harder", lesson.harder.name) for number, lesson in LESSONS.items()]
 QUICK = {(1, "twist", "hum"), (6, "twist", "output"), (7, "twist", "two-cores"), (9, "twist", "rotated")}
+QUICK |= {(11, "twist", "lost"), (12, "twist", "stuck")}
 PUBLIC = {"power", "cycles", "groups", "base", "a", "low", "x", "plaintext", "ciphertext", "log"}
 PUBLIC |= {"public", "digest", "r", "s"}
 
