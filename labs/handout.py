@@ -3,6 +3,7 @@
 import json
 import re
 import secrets as system_random
+import sys
 import unicodedata
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -115,7 +116,8 @@ def start_alone(folder: Path, lesson: Lesson, edition: Edition) -> None:
 
 def folder_name(student: Student, secrets: Secrets) -> str:
     """The name's letters and digits, which are safe in a path on every system, and a unique tag."""
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", student.name))
+    name, encoding = unicodedata.normalize("NFC", student.name), sys.getfilesystemencoding()
+    words = re.findall(r"[^\W_]+", name.encode(encoding, "ignore").decode(encoding))
     return f"{'-'.join(words)[:40].strip('-') or 'student'}-{secrets.under('folder').token[:6]}"
 
 

@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from support import cli
 from montleak.errors import InputError
 from montleak.labs import Lab
 from montleak.labs.course import LESSONS
-from montleak.labs.handout import student_secrets
+from montleak.labs.handout import folder_name, student_secrets
 from montleak.labs.roster import Student, read_roster
 from montleak.labs.secrets import Secrets
 
@@ -57,6 +58,11 @@ def test_names_stay_text_in_paths_and_tables(made):
     assert [row["name"] for row in index] == ["'" + NAMES[0], *NAMES[1:]]
     assert [row["folder"][:-7] for row in index] == ["HYPERLINK-x", "Zoë-O-Neil-rm-rf", "CON"]
     assert sorted(path.name for path in made.iterdir()) == ["out", "roster.csv"]
+
+
+def test_a_folders_name_has_only_letters_that_the_file_system_takes(course, monkeypatch):
+    monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "latin-1")
+    assert folder_name(Student("Zoë 李 Li", ""), course)[:-7] == "Zoë-Li"
 
 
 def test_secrets_follow_from_the_course_secret_as_they_always_have(course):
