@@ -54,10 +54,10 @@ def start(
 
         folder, ((lesson,), source) = out or Path(f"lab-{number}"), choose_lessons([number], bench, capture)
         start_alone(folder, lesson, Edition(source, harder, solved=solution))
-        ready = find_spec("jupyterlab") and find_spec("matplotlib")
+        ready = all(map(find_spec, ("jupyterlab", "matplotlib", "flint")))
         lines = [
             f"Lab {number} is in {folder}.",
-            *([] if ready else ["First: pip install jupyterlab matplotlib"]),
+            *([] if ready else ["First: pip install jupyterlab matplotlib python-flint"]),
         ]
         lines.append(f"Open it with: jupyter lab {shlex.quote(str(folder / f'lab-{number}.ipynb'))}")
         output.result(None, "\n".join(lines))
