@@ -8,6 +8,7 @@ import pytest
 from support import cli, cli_json
 
 import montleak
+from montleak.attacks.exponent import timing
 from montleak.capture.backends import simulator
 from montleak.capture.sources import base as source
 
@@ -40,6 +41,13 @@ def assert_fails(check, ending, **options):
 
 def test_timing_gives_a_64_bit_exponent_at_the_default_size():
     assert assert_breaks("timing-attack", "conditional", modulus=None, exponent_bits=None)["traces"] == 4000
+
+
+def test_timing_finds_exponents_with_leading_zeros_in_a_narrow_beam(monkeypatch):
+    """A long exponent needs many traces, which leave room for few guesses."""
+    monkeypatch.setattr(timing, "_WIDEST", 2)
+    entry = attack("timing-attack", "conditional", exponent_bits=48, traces=1000, trials=8)
+    assert entry["success_rate"][-1]["rate"] == 1
 
 
 @pytest.mark.parametrize("schedule", ["always", "ladder", "window"])

@@ -36,6 +36,8 @@ class Times(_KnownBases):
     is regressed out first, and so are the cycles that its short words save.
     """
 
+    shows_leading_zeros = False
+
     def __init__(
         self,
         landmark: Exponentiation,

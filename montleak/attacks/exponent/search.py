@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from montleak.targets.schedule import Schedule, State
 
 Array = NDArray[Any]
+_MOST_LEADING_ZEROS = 24
 
 
 class Evidence(ABC):
@@ -24,6 +25,9 @@ class Evidence(ABC):
     one: Array
     base: Array
     """In Montgomery form, for one guess."""
+    shows_leading_zeros = True
+    """False if it cannot tell when a product ran. A guess that skips the exponent's leading zeros is then
+    always some digits ahead of the right one, and pushes it out of the beam."""
 
     @abstractmethod
     def multiply(self, a: Array, b: Array, product: NDArray[np.intp]) -> tuple[Array, Array]:
@@ -43,6 +47,10 @@ class Candidate:
     digits: tuple[int, ...]
     margins: tuple[float, ...]
     """By how much each digit outscored its best rival, on the same earlier digits."""
+
+    def delayed(self, zeros: int) -> "Candidate":
+        """With so many more leading zeros, and without as many of its last digits."""
+        return Candidate((0,) * zeros + self.digits[:-zeros], (0.0,) * zeros + self.margins[:-zeros])
 
 
 class _Replay:
@@ -113,7 +121,9 @@ def best_candidate(
     """The first guess whose exponent `confirms` accepts, and True; or else the best, and False."""
     candidates = search(schedule, evidence, width)
     first = next(candidates)
-    for candidate in islice(chain([first], candidates), most_tried(schedule.exponent_bits)):
+    delays = () if evidence.shows_leading_zeros else range(1, min(_MOST_LEADING_ZEROS + 1, schedule.length))
+    tried = chain([first], candidates, map(first.delayed, delays))
+    for candidate in islice(tried, most_tried(schedule.exponent_bits)):
         if confirms(schedule.exponent(candidate.digits)):
             return candidate, True
     return first, False

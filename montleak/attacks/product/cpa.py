@@ -27,7 +27,7 @@ class ProductCpa(Method):
         product = attacker.landmarks.intermediate
         if not isinstance(product, Product):
             raise NotApplicable(
-                f"{attacker.target_name} has no known operand that is multiplied by a secret."
+                f"{attacker.target_name} declares no product of a known operand and a secret."
             )
         self._product = product
 
