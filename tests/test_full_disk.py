@@ -1,6 +1,5 @@
 """Every command that writes, under a limit on file size: the kernel refuses writes as on a full disk."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from support import cli
 from typer.testing import CliRunner
 
 from montleak.cli import app
+from montleak.labs import Lab
 
 resource = pytest.importorskip("resource")
 
@@ -52,8 +52,7 @@ def inputs(tmp_path_factory):
         cli("import", "aes.npz", "--out=aes.h5")
         Path("roster.csv").write_text("name\nAda\n")
         cli("lab", "handouts", "roster.csv", SECRET, "--lab=1", "--out=answers")
-        saved = json.loads(next(Path("answers").rglob("handout.json")).read_text())
-        Path("answers/a.json").write_text(json.dumps(saved | {"answer": [4] * 32}))
+        Lab(next(Path("answers").glob("*/lab-1"))).answer([4] * 32)
     return folder
 
 
