@@ -122,7 +122,7 @@ class TemplateAttack(Method):
         attacker, labels = self.attacker, self._labels
         if self.labelled_traces < (fewest := max(_FEWEST_TRAINING, 4 * labels.classes)):
             reason = f"Templates of {labels.classes} classes need {fewest:,} labelled traces or more."
-            raise NoVerdict(reason, self.labelled_traces)
+            raise NoVerdict(f"{reason} Raise --traces.", self.labelled_traces)
         training = attacker.labelled(self.labelled_traces)
         self._points, self._figure = _points_of_interest(attacker, training, labels)
         view = Traces(Public(training, _MOST_TRAINING))
