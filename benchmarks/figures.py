@@ -15,7 +15,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +99,10 @@ def measure_products(row: Row) -> list[float]:
     return [checks[name][key] for name in ("cpa", "template") for key in ("traces_needed", "trials")]
 
 
-def measure_successes(row: Row) -> list[float]:
+def measure_successes(row: Row, options: str = "") -> list[float]:
     """The trials that succeed, and all the trials, at each of the row's numbers of traces."""
-    (attack,) = (each for each in run(quoted(row["Options"])[0]).values() if "success_rate" in each)
+    checks = run(f"{quoted(row['Options'])[0]} {options}")
+    (attack,) = (each for each in checks.values() if "success_rate" in each)
     rates, trials = {each["traces"]: each["rate"] for each in attack["success_rate"]}, attack["trials"]
     counts = [count for count in map(int, numbers(row["Traces"])) if count in rates]
     return [value for count in counts for value in (round(rates[count] * trials), trials)]
@@ -117,6 +118,10 @@ def measure_protocol(row: Row) -> list[float]:
     interval = [100 * each for each in attack["success_interval"]]
     traces = attack["traces_needed"] or attack["traces"]
     return [traces, successes, attack["trials"], *interval, results["cycles"]["max"]]
+
+
+def measure_call(row: Row) -> list[float]:
+    return [json.loads(montleak("cycles", *quoted(row["Options"])[0].split(), "--json"))["cycles_max"]]
 
 
 def measure_keys(row: Row) -> list[float]:
@@ -186,7 +191,12 @@ TABLES = {
     ),
     "hardened-remains": Table("countermeasures.md", "What remains", ("Value",), measure_keys),
     "strict": Table("power-model.md", "Masked code and `strict`", ("Value",), measure_keys),
-    "exponentiation": Table("exponentiation.md", "Measured results", ("Successes",), measure_successes),
+    "exponentiation": Table(
+        "exponentiation.md",
+        "Measured results",
+        ("Successes",),
+        partial(measure_successes, options="--exponent-bits 256 --trials 3 --no-store"),
+    ),
     "exponentiation-1024": Table("exponentiation.md", "Long traces", ("Successes",), measure_successes),
     "protocols": Table(
         "protocols.md",
@@ -194,12 +204,14 @@ TABLES = {
         ("Traces to the key", "Successes (95% interval)", "Cycles"),
         measure_protocol,
     ),
+    "protocol-cycles": Table("protocols.md", "Cycles beside the records", ("Ours",), measure_call),
 }
 NOT_COVERED = [
     ("performance.md", "The simulator", "speeds depend on the machine: against_simavr.py, diverging.py"),
     ("performance.md", "Whole runs", "times and memory depend on the machine: footprint.py"),
     ("performance.md", "Statistics", "speeds depend on the machine: against_scalib.py"),
     ("performance.md", "The report", "times depend on the machine and the browser: report_size.py"),
+    ("protocols.md", "What a run costs", "times and memory depend on the machine"),
     ("calibration.md", "`cw303` against real silicon", "needs real captures and their GPL firmware"),
     ("stored-traces.md", "`montleak cpa`", "needs real captures, and has its own script: clear_bytes.py"),
     ("attacks.md", "Every product", "has its own script: cpa_products.py"),
