@@ -10,9 +10,9 @@ from scipy import stats
 
 from montleak import _engine
 from montleak.capture.backends import simulator as simulator_module
-from montleak.capture.backends.simulator import Simulator
+from montleak.capture.backends.simulator import Noise, Simulator
 from montleak.capture.time_base import Sampling
-from montleak.errors import InputError
+from montleak.errors import FirmwareFault, InputError
 from montleak.leakage_models.profile import STREAM_SOURCES, load_profile, parse_profile
 
 REST = 2048
@@ -215,6 +215,51 @@ def test_a_trace_depends_on_neither_batch_window_threads_nor_simd_path(seed, sim
         assert np.array_equal(part, ours[:, offset::step][:, :limit])
     monkeypatch.setattr(simulator_module, "PIECE_SAMPLES", 150 * 237)
     assert np.array_equal(power(simulator, state, sampling), ours)
+
+
+def with_repeats(seed):
+    """Group 0 has one input 300 times and another 20 times, among a random group 1."""
+    state, groups = random_state(470, seed), np.random.default_rng(seed).permutation(np.arange(470) >= 320)
+    for rows in state.values():
+        rows[~groups] = np.repeat(rows[:2], [300, 20], axis=0)
+    return state, groups.astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("order", "threads", "coupling", "sampling"),
+    [
+        (1, 1, None, Sampling()),
+        (3, 2, None, Sampling(4, 163, 1, 700)),
+        (2, 1, None, Sampling(2, 41, 7, 9)),
+        (1, 2, (200.0, 1.0, 5.0), Sampling(4, 2, 50)),
+        (1, 1, None, Sampling(1, 1 << 20)),
+    ],
+)
+def test_summing_traces_as_they_are_made_equals_summing_stored_ones(
+    order, threads, coupling, sampling, simd_path
+):
+    chosen = replace(everything(), coupling=coupling)
+    simulator = Simulator(*assemble(random_program(order)), threads=threads, profile=chosen)
+    (state, groups), noise = with_repeats(order), Noise((1, 2), 77)
+    expected, (traces,) = simulator.record(state, sampling, noise)
+    direct, stored = _engine.PowerSums(order), _engine.PowerSums(order)
+    found = simulator.accumulate(state, sampling, noise, groups, direct)
+    lengths = sampling.lengths(expected.cycles).astype(np.uint64)
+    stored.add(np.ascontiguousarray(traces), lengths, groups, 1)
+    assert direct.__getnewargs__() == stored.__getnewargs__()
+    assert np.array_equal(found.cycles, expected.cycles)
+    assert all(np.array_equal(found.outputs[name], rows) for name, rows in expected.outputs.items())
+
+
+@pytest.mark.parametrize("group", [0, 1])
+def test_a_runaway_loop_names_its_own_input_while_traces_are_summed(group):
+    simulator = Simulator(*assemble("1: sbrc r0, 0\nrjmp 1b\nret"), max_cycles=500, profile=profile())
+    state, groups = with_repeats(0)
+    first = state["registers"][groups == group][0]
+    state["registers"][:, 0] = (state["registers"] == first).all(axis=1)
+    named = state["registers"][groups == group][0].tobytes().hex()
+    with pytest.raises(FirmwareFault, match=f"registers = {named[:16]}"):
+        simulator.accumulate(state, Sampling(), Noise((1, 2), 0), groups, _engine.PowerSums(1))
 
 
 def test_lanes_that_drift_far_apart_stay_right():

@@ -6,21 +6,24 @@
 //! `LaneRings`.
 
 use super::weights::{SOURCE_CYCLES, Tables};
-use crate::core::lanes::{Aligned, Bytes, Vector};
-use crate::core::probe::{MAX_CYCLES, MAX_LATCHES, MAX_SOURCES, Probe, WordProbe};
+use crate::core::lanes::{Aligned, Bytes, Vector, each};
+use crate::core::probe::{MAX_CYCLES, MAX_LATCHES, Probe, WordProbe};
 use crate::core::schedule::Group;
-use fearless_simd::{Bytes as _, Level, dispatch, i16x32, i32x16, prelude::*, u8x16, u8x64};
+use fearless_simd::{Level, dispatch, prelude::*};
 use montleak_simd::LANES;
 use std::ops::Range;
 use std::sync::Arc;
 
 mod lane_rings;
 mod packing;
+mod shuffles;
+mod terms;
 mod words;
 
 use lane_rings::LaneRings;
 pub(super) use lane_rings::tile_of;
 use packing::{PACKED, Packing};
+use terms::{Terms, add_pairs};
 
 /// One cycle's activity in every lane.
 pub type Row = Aligned<i32>;
@@ -57,10 +60,8 @@ pub struct Activity {
     used: u32,
     /// The last byte in each latch.
     latches: [Bytes; MAX_LATCHES],
-    /// For even and odd cycles, a term that is not yet in its row: its cycle and weight (0 for
-    /// none), and its bytes.
-    waiting: [(u64, i16); 2],
-    waiting_bytes: [Bytes; 2],
+    /// What this turn has emitted, and is not yet in the rows.
+    terms: Box<Terms>,
     /// In this turn, the stage holds the group's lanes side by side.
     packed: bool,
     packing: Packing,
@@ -72,6 +73,8 @@ pub struct Activity {
     /// In this turn, a cycle's row is `base + (cycle - origin) % RING_ROWS`.
     base: usize,
     origin: u64,
+    /// The cycle in which this turn began.
+    start: u64,
 }
 
 impl Activity {
@@ -85,8 +88,7 @@ impl Activity {
             lane_rings: LaneRings::new(),
             last_row: 0,
             latches: [Bytes::splat(0); MAX_LATCHES],
-            waiting: [(0, 0); 2],
-            waiting_bytes: [Bytes::splat(0); 2],
+            terms: Terms::new(),
             packed: false,
             packing: Packing::new(),
             route: Route::Nowhere,
@@ -94,6 +96,7 @@ impl Activity {
             sharing: false,
             base: 0,
             origin: 0,
+            start: 0,
         }
     }
 
@@ -115,88 +118,21 @@ impl Activity {
         self.base + (cycle - self.origin) as usize % RING_ROWS
     }
 
-    /// Adds each lane's two bytes, times their weights, to a cycle.
-    #[inline(always)]
-    fn add<S: Simd>(&mut self, cycle: u64, [first, second]: [Vector<S>; 2], weights: [i16; 2]) {
-        let simd = first.simd();
-        let packed = i32::from(weights[1]) << 16 | i32::from(weights[0] as u16);
-        let weights: i16x32<S> = i32x16::splat(simd, packed).bitcast();
-        let at = self.row_of(cycle);
-        self.last_row = self.last_row.max(at);
-        let row = &mut self.rows[at].0;
-        for (half, row) in row.chunks_exact_mut(64).enumerate() {
-            let (low, high) = first.0[half].interleave(second.0[half]);
-            for (pairs, row) in [low, high].into_iter().zip(row.chunks_exact_mut(PACKED)) {
-                let (a, b) = pairs.widen();
-                for (pairs, row) in [a, b].into_iter().zip(row.chunks_exact_mut(16)) {
-                    let sums = pairs.bitcast::<i16x32<S>>().pairwise_dot_product(weights);
-                    (i32x16::from_slice(simd, row) + sums).store_slice(row);
-                }
-                if self.packed {
-                    return;
-                }
-            }
-        }
-    }
-
-    /// Adds each lane's byte times a weight. One multiply-add takes two terms, so a term waits for
-    /// a second in the same cycle.
-    #[inline(always)]
-    fn add_term<S: Simd>(&mut self, cycle: u64, bytes: Vector<S>, weight: i16) {
-        let slot = cycle as usize % 2;
-        let (waiting, its_weight) = self.waiting[slot];
-        if its_weight != 0 {
-            let joins = waiting == cycle;
-            let terms = [Vector::load(bytes.simd(), &self.waiting_bytes[slot]), bytes];
-            self.add(waiting, terms, [its_weight, if joins { weight } else { 0 }]);
-            if joins {
-                self.waiting[slot].1 = 0;
-                return;
-            }
-        }
-        self.waiting[slot] = (cycle, weight);
-        bytes.store(&mut self.waiting_bytes[slot]);
-    }
-
-    /// Each lane's byte, in the place that the lane has in this turn's rows.
-    #[inline(always)]
-    fn placed<S: Simd>(&self, mut bytes: Vector<S>) -> Vector<S> {
-        if self.packed {
-            bytes.0[0] = self.packing.apply(bytes);
-        }
-        bytes
-    }
-
-    /// Counts each lane's bits, and adds them to every cycle in which the source has a weight.
+    /// Adds the terms to the rows.
     #[inline(never)]
-    fn record<S: Simd>(&mut self, source: usize, cycle: u64, bits: Vector<S>) {
-        let simd = bits.simd();
+    fn weigh<S: Simd>(&mut self, simd: S) {
         simd.vectorize(
             #[inline(always)]
             || {
-                let [low, high] = &self.tables.nibbles;
-                let low = u8x64::block_splat(u8x16::from_slice(simd, low));
-                let high = u8x64::block_splat(u8x16::from_slice(simd, high));
-                let mut counts = self.placed(bits);
-                for half in &mut counts.0 {
-                    *half = low.swizzle_dyn_within_blocks(*half & 15)
-                        + high.swizzle_dyn_within_blocks(*half >> 4);
-                }
-                if self.packed {
-                    // So little is added that pairing terms, or skipping one, costs more than it
-                    // saves.
-                    for later in 0..self.tables.spread {
-                        let weight = self.tables.sources[source % MAX_SOURCES][later];
-                        self.add(cycle + later as u64, [counts; 2], [weight, 0]);
-                    }
-                    return;
-                }
-                for later in 0..self.tables.spread {
-                    let weight = self.tables.sources[source % MAX_SOURCES][later];
-                    if weight != 0 {
-                        self.add_term(cycle + later as u64, counts, weight);
-                    }
-                }
+                let (base, first) = (self.base, (self.start - self.origin) as usize);
+                let row_of = |cycle| base + (first + cycle) % RING_ROWS;
+                let (terms, rows) = (&mut self.terms, &mut self.rows[..]);
+                let last = if self.packed {
+                    terms.weigh::<S, PACKED>(simd, &self.tables, &self.packing, rows, row_of)
+                } else {
+                    terms.weigh::<S, LANES>(simd, &self.tables, &self.packing, rows, row_of)
+                };
+                self.last_row = self.last_row.max(row_of(last));
             },
         );
     }
@@ -204,20 +140,34 @@ impl Activity {
     /// Adds an instruction's fixed activity to some lanes only.
     #[inline(never)]
     fn record_fixed<S: Simd>(&mut self, pc: u32, start: u64, cycles: Range<u8>, lanes: Vector<S>) {
-        lanes.simd().vectorize(
+        let simd = lanes.simd();
+        simd.vectorize(
             #[inline(always)]
             || {
                 let fixed = self.tables.fixed[pc as usize];
-                let lanes = self.placed(lanes);
+                let mut lanes = lanes;
+                if self.packed {
+                    lanes = self.packing.gather(simd).apply(lanes);
+                }
+                // Too large for one 16-bit weight, so it goes in as 128 × high + low.
+                let [mut high, mut low] = [Bytes::splat(0); 2];
+                (lanes & 128).store(&mut high);
+                (lanes & 1).store(&mut low);
                 for cycle in cycles.start..cycles.end + u8::from(fixed.after != 0) {
                     let fixed = if cycle < cycles.end {
                         fixed.in_cycle(cycle)
                     } else {
                         fixed.after
                     };
-                    // Too large for one 16-bit weight, so it goes in as 128 × high + low.
                     let weights = [(fixed >> 7) as i16, (fixed & 127) as i16];
-                    self.add(start + u64::from(cycle), [lanes & 128, lanes & 1], weights);
+                    let pair = std::iter::once(([&high, &low], weights));
+                    let at = self.row_of(start + u64::from(cycle));
+                    self.last_row = self.last_row.max(at);
+                    if self.packed {
+                        add_pairs::<S, PACKED>(simd, pair, &mut self.rows[at]);
+                    } else {
+                        add_pairs::<S, LANES>(simd, pair, &mut self.rows[at]);
+                    }
                 }
             },
         );
@@ -226,13 +176,24 @@ impl Activity {
     /// Moves each lane of the stage to its own cycles.
     #[inline(never)]
     fn unstage<S: Simd>(&mut self, simd: S, group: &Group, skew: &[u64; LANES]) {
-        let used = self.last_row.max((group.clock - self.origin) as usize) + 1;
-        let used = used.next_multiple_of(4);
-        let stage = (&mut self.rows[..used], &mut self.shared[..used]);
-        let (rings, lanes) = (&mut self.lane_rings, (group.mask, skew));
         simd.vectorize(
             #[inline(always)]
-            || rings.add(simd, stage, lanes, self.origin, &self.kept),
+            || {
+                let fours = self.last_row.max((group.clock - self.origin) as usize) / 4 + 1;
+                let stage = (
+                    &mut self.rows.as_chunks_mut().0[..fours],
+                    &mut self.shared.as_chunks_mut().0[..fours],
+                );
+                let (rings, origin) = (&mut self.lane_rings, self.origin);
+                let start = |(place, lane)| (place, lane, origin + skew[lane % LANES]);
+                if self.packed {
+                    let starts = self.packing.places().map(start);
+                    rings.add::<S, PACKED>(simd, stage, starts, &self.kept);
+                } else {
+                    let starts = each(group.mask).map(|lane| start((lane, lane)));
+                    rings.add::<S, LANES>(simd, stage, starts, &self.kept);
+                }
+            },
         );
     }
 }
@@ -247,6 +208,7 @@ impl Probe for Activity {
         self.route = if end <= self.kept.start || group.clock >= self.kept.end {
             Route::Nowhere
         } else if group.spread == 0
+            && (all_lanes || group.mask.count_ones() as usize > PACKED)
             && group.clock >= self.kept.start
             && end <= self.kept.start + RING_ROWS as u64
         {
@@ -258,6 +220,7 @@ impl Probe for Activity {
             (self.base, self.origin, self.last_row) = (0, group.clock, 0);
             Route::Staged
         };
+        self.start = group.clock;
         self.recorded_sources = if self.route == Route::Nowhere {
             0
         } else {
@@ -269,9 +232,8 @@ impl Probe for Activity {
 
     #[inline(always)]
     fn end_turn<S: Simd>(&mut self, simd: S, group: &Group, skew: &[u64; LANES]) {
-        // A term of no weight pushes out the one that waits.
-        for slot in 0..2 {
-            self.add_term(slot, Vector::splat(simd, 0), 0);
+        if !self.terms.is_empty() {
+            self.weigh(simd);
         }
         if self.route == Route::Staged {
             self.unstage(simd, group, skew);
@@ -281,7 +243,7 @@ impl Probe for Activity {
     #[inline(always)]
     fn emit<S: Simd>(&mut self, source: usize, cycle: u64, bits: Vector<S>) {
         if self.recorded_sources >> source & 1 == 1 {
-            self.record(source, cycle, bits);
+            self.terms.push(source, (cycle - self.start) as u8, bits);
         }
     }
 
@@ -294,9 +256,10 @@ impl Probe for Activity {
         active: Vector<S>,
         value: Vector<S>,
     ) {
-        let changed = value.store_where(active, &mut self.latches[latch]);
         self.emit(weight, cycle, value & active);
-        self.emit(distance, cycle, changed);
+        if self.models(distance) {
+            self.drive(latch, distance, cycle, active, value);
+        }
     }
 
     #[inline(always)]
@@ -324,6 +287,9 @@ impl Probe for Activity {
 
     #[inline(always)]
     fn instruction<S: Simd>(&mut self, pc: u32, start: u64, cycles: Range<u8>, active: Vector<S>) {
+        if self.terms.is_full() {
+            self.weigh(active.simd());
+        }
         if !self.sharing {
             return self.part_of_instruction(pc, start, cycles, active);
         }

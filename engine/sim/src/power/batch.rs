@@ -1,9 +1,9 @@
 //! Power traces of a batch: stored, summed for a t-test, or read a block of samples at a time.
 
-use super::recording::{Column, Measurement, Recording};
+use super::recording::{Column, Measurement, Recording, read_repeats};
 use crate::core::Architecture;
 use crate::core::batch::{Batch, Results, Runner, share};
-use crate::core::fault::Fault;
+use crate::core::fault::{Fault, Kind};
 use crate::core::machine::Machine;
 use montleak_simd::LANES;
 use montleak_stats::PowerSums;
@@ -35,6 +35,32 @@ pub fn record<A: Architecture>(
     Ok(results)
 }
 
+/// The most traces that take their activity from one run of their common input.
+const MOST_REPEATS: usize = 16 * LANES;
+
+/// Divides a batch's traces among machines. More than `LANES` in one are repeats of one input.
+///
+/// Sums do not depend on the order of their terms, so the traces of a group run together. In a
+/// fixed group they take the same path, and unless they are masked they have the same input.
+fn divide<'a>(row: impl Fn(usize) -> &'a [u8], groups: &[u8], threads: usize) -> Vec<Vec<usize>> {
+    let (mut parts, mut others) = (Vec::new(), Vec::new());
+    for group in 0..2 {
+        let members = Vec::from_iter((0..groups.len()).filter(|&trace| groups[trace] == group));
+        for run in members.chunk_by(|&one, &next| row(one) == row(next)) {
+            let size = run.len().div_ceil(threads).next_multiple_of(LANES);
+            for part in run.chunks(size.min(MOST_REPEATS)) {
+                if part.len() > LANES {
+                    parts.push(part.to_vec());
+                } else {
+                    others.extend(part);
+                }
+            }
+        }
+    }
+    parts.extend(others.chunks(LANES).map(<[usize]>::to_vec));
+    parts
+}
+
 /// Runs a batch and adds its traces to `sums` as they are made, keeping none. Each group is 0 or 1.
 pub fn accumulate<A: Architecture>(
     runner: &Runner<A>,
@@ -43,20 +69,56 @@ pub fn accumulate<A: Architecture>(
     groups: &[u8],
     sums: &mut PowerSums,
 ) -> Result<Results, Fault> {
-    let (program, groups) = (&runner.program, groups.chunks(LANES));
-    let empty = || PowerSums::new(sums.order());
-    let (results, parts) =
-        runner.run_with(batch, groups, empty, |machine, part, groups, sums| {
-            let deliver = |first, columns: &_, lengths: &_| {
-                sums.add_columns(first as usize, columns, groups, lengths)
-            };
-            Recording::new(how, part.start).read(program, machine, u64::MAX, batch.cancel, deliver)
+    let (program, routine) = (&runner.program, runner.program.routine());
+    let row = |trace: usize| &batch.inputs[trace * routine.input_bytes..][..routine.input_bytes];
+    let parts = divide(row, &groups[..batch.traces], batch.threads.max(1));
+    let empty = || (sums.for_columns(), Vec::new());
+    let states = share(parts, batch.threads, empty, |(sums, done), traces| {
+        let repeats = traces.len() > LANES;
+        let lanes = if repeats { &traces[..1] } else { &traces };
+        let own = Batch {
+            inputs: &Vec::from_iter(lanes.iter().map(|&trace| row(trace))).concat(),
+            traces: lanes.len(),
+            ..batch
+        };
+        let groups = Vec::from_iter(traces.iter().take(LANES).map(|&trace| groups[trace]));
+        let ran = runner.run_with(
+            own,
+            std::iter::once(sums),
+            || (),
+            |machine, _, sums, ()| {
+                let deliver = |first, columns: &_, lengths: &[u64]| {
+                    sums.add(first as usize, columns, &groups[..lengths.len()], lengths)
+                };
+                if repeats {
+                    return read_repeats((program, machine), how, &traces, batch.cancel, deliver);
+                }
+                let mut recording = Recording::of(how, traces.iter().copied());
+                recording.read(program, machine, u64::MAX, batch.cancel, deliver)
+            },
+        );
+        let (results, _) = ran.map_err(|mut fault| {
+            if let Kind::Runaway(lane) = &mut fault.kind {
+                *lane = traces[*lane as usize] as u32;
+            }
+            fault
         })?;
-    for mut part in parts {
-        part.shift(PowerSums::MID_SCALE.into());
-        sums.merge(&part);
+        done.push((traces, results));
+        Ok(())
+    })?;
+    let width = routine.output_bytes;
+    let (mut outputs, mut cycles) = (vec![0; batch.traces * width], vec![0; batch.traces]);
+    for (own, done) in states {
+        own.add_to(sums);
+        for (traces, results) in done {
+            for (trace, lane) in traces.into_iter().zip((0..results.cycles.len()).cycle()) {
+                cycles[trace] = results.cycles[lane];
+                outputs[trace * width..][..width]
+                    .copy_from_slice(&results.outputs[lane * width..][..width]);
+            }
+        }
     }
-    Ok(results)
+    Ok(Results { outputs, cycles })
 }
 
 /// A batch that is paused between reads. It holds a machine for every `LANES` traces.

@@ -2,11 +2,13 @@
 //!
 //! In each cycle, the bits that an architecture's sources report are weighted and summed
 //! (`weights`, `activity`). Gaussian `noise` is added, AC `coupling` and the pulse shape filter the
-//! result, and the ADC rounds it (`recording`). `batch` does this for many traces.
+//! result, and the ADC rounds it (`sampler`). `recording` does this for one machine, and `batch`
+//! for many.
 
 mod activity;
 pub mod batch;
 pub mod coupling;
 mod noise;
 pub mod recording;
+mod sampler;
 pub mod weights;

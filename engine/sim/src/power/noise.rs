@@ -23,14 +23,15 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new(key: [u64; 2], first_trace: u64) -> Self {
-        let half = |shift: u32| {
-            Aligned(std::array::from_fn(|lane| {
-                (random(key[0], first_trace + lane as u64) >> shift) as u32
-            }))
-        };
+    /// `traces` has each lane's number in its campaign.
+    pub fn new(key: [u64; 2], traces: impl Iterator<Item = u64>) -> Self {
+        let mut halves = [Aligned::splat(0); 2];
+        for (lane, trace) in traces.enumerate() {
+            let bits = random(key[0], trace);
+            (halves[0].0[lane], halves[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
+        }
         Self {
-            traces: [half(0), half(32)],
+            traces: halves,
             cycle_key: key[1],
         }
     }
@@ -38,7 +39,7 @@ impl Noise {
     /// Standard normal values for cycles `2 * pair` and `2 * pair + 1`, in the first `lanes` lanes.
     ///
     /// One loop would be a chain of dependent steps too long for the processor to overlap with the
-    /// next, so it is cut into four. The outputs hold the steps between, as raw bits.
+    /// next, so it is cut into three. The outputs hold the steps between, as raw bits.
     #[inline(always)]
     pub fn fill<S: Simd>(
         &self,
@@ -81,16 +82,11 @@ impl Noise {
             let log = (x * LOG[1] + LOG[0]) + (x * x) * (x * LOG[3] + LOG[2]);
             (x * log - exponent * (2.0 * std::f32::consts::LN_2)).store_slice(first);
         }
-        for (first, second) in even.iter_mut().zip(odd.iter()) {
+        for (first, second) in even.iter_mut().zip(odd.iter_mut()) {
             // The lowest bit says which half of the circle, and the high bits where in it.
             let half = f32x16::from_slice(simd, second).bitcast::<u32x16<S>>() << 31;
-            let radius = f32x16::from_slice(simd, first)
-                .sqrt()
-                .bitcast::<u32x16<S>>();
-            (radius ^ half).bitcast::<f32x16<S>>().store_slice(first);
-        }
-        for (first, second) in even.iter_mut().zip(odd.iter_mut()) {
-            let radius = f32x16::from_slice(simd, first);
+            let radius = f32x16::from_slice(simd, first).sqrt();
+            let radius: f32x16<S> = (radius.bitcast::<u32x16<S>>() ^ half).bitcast();
             let turn: f32x16<S> = f32x16::from_slice(simd, second)
                 .bitcast::<i32x16<S>>()
                 .to_float();
@@ -115,7 +111,7 @@ mod tests {
         first: u64,
         cycles: u64,
     ) -> Vec<[f32; LANES]> {
-        let noise = Noise::new(key, first_trace);
+        let noise = Noise::new(key, (first_trace..).take(LANES));
         let pairs = (first / 2..(first + cycles) / 2).flat_map(|pair| {
             let mut rows = [Aligned::splat(0.0); 2];
             dispatch!(level, simd => noise.fill(simd, pair, LANES, &mut rows));

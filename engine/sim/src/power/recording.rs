@@ -1,16 +1,15 @@
-//! From activity to ADC codes: noise, the pulse filter and the converter. A recording pauses and
-//! resumes in time, so a trace of any length is made in bounded memory.
+//! Runs a machine and samples its activity. A recording pauses and resumes in time, so a trace of
+//! any length is made in bounded memory.
 
 use super::activity::{Activity, Row, tile_of};
-use super::coupling::{Coupling, HighPass};
-use super::noise::Noise;
-use super::weights::{Tables, UNIT};
+use super::coupling::Coupling;
+use super::sampler::{Feed, Sampler};
+use super::weights::Tables;
 use crate::core::Architecture;
 use crate::core::fault::Fault;
-use crate::core::lanes::Aligned;
 use crate::core::machine::Machine;
-use fearless_simd::{dispatch, f32x16, i16x32, i32x16, prelude::*};
 use montleak_simd::LANES;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -58,68 +57,78 @@ pub struct Measurement {
     pub first_trace: u64,
 }
 
+impl Measurement {
+    /// The cycles on which the window's samples depend. The pulse may reach back before cycle 0.
+    pub(super) fn cycles(&self) -> Range<i64> {
+        let (scope, window) = (&self.scope, self.window);
+        let per_cycle = scope.pulses.len() as u64;
+        let first = scope.coupling.map_or(window.offset / per_cycle, |_| 0);
+        let end = (window.samples.saturating_mul(window.step)).saturating_add(window.offset);
+        let end = end.div_ceil(per_cycle).min(i64::MAX as u64);
+        first as i64 + 1 - scope.pulses[0].len() as i64..end as i64
+    }
+
+    fn new_activity(&self) -> Activity {
+        let Range { start, end } = self.cycles();
+        Activity::new(self.scope.tables.clone(), start.max(0) as u64..end as u64)
+    }
+
+    /// The samples that a trace of so many cycles has within the window. One that is still running
+    /// counts as filling it.
+    fn length(&self, cycles: u64) -> u64 {
+        let (window, per_cycle) = (self.window, self.scope.pulses.len() as u64);
+        let inside = (cycles.saturating_mul(per_cycle)).saturating_sub(window.offset);
+        let samples = if window.step == 1 {
+            inside
+        } else {
+            inside.div_ceil(window.step)
+        };
+        samples.min(window.samples)
+    }
+}
+
+/// Runs the machine until the next few cycles of `activity` are complete. Returns the first cycle
+/// that is not.
+#[inline(never)]
+fn run_on<A: Architecture>(
+    program: &A,
+    machine: &mut Machine<A>,
+    activity: &mut Activity,
+    cancel: &AtomicBool,
+) -> Result<u64, Fault> {
+    let Range { start, end } = activity.kept;
+    let goal = tile_of(start + RUN_CYCLES).min(end);
+    // Lanes that are stopped at the horizon fall out of step, so it moves seldom and far.
+    let horizon = (start / (LEAD / 2) + 2) * (LEAD / 2);
+    let horizon = if horizon >= end { u64::MAX } else { horizon };
+    machine.advance(program, activity, [goal, horizon], cancel, None)?;
+    activity.collect(machine.level, goal);
+    Ok(goal)
+}
+
 /// The measurement of one machine, from its cycle 0.
 pub struct Recording {
-    scope: Arc<Scope>,
-    window: Window,
+    how: Measurement,
     activity: Activity,
-    noise: Noise,
-    high_pass: Option<Box<HighPass>>,
-    /// The noise of one pair of cycles, and which.
-    drawn: (u64, [Aligned<f32>; 2]),
-    /// Activity with noise of the latest cycles.
-    history: Box<[Aligned<f32>; PULSE_CYCLES]>,
-    /// The first cycle that is not in `history`. It starts before 0 for a window at the very start.
-    cycle: i64,
-    /// The activity before cycle 0.
-    idle: Row,
-    /// The next sample.
-    sample: u64,
+    /// The activity is complete before this cycle.
+    complete: u64,
+    sampler: Sampler,
 }
 
 impl Recording {
     /// For a machine whose first lane is trace `first` of the batch.
     pub fn new(how: &Measurement, first: usize) -> Self {
-        let (scope, window) = (how.scope.clone(), how.window);
-        let noise = Noise::new(how.noise_key, how.first_trace + first as u64);
-        let per_cycle = scope.pulses.len() as u64;
-        let first = scope.coupling.map_or(window.offset / per_cycle, |_| 0);
-        let cycle = first as i64 + 1 - scope.pulses[0].len() as i64;
-        let end = window
-            .samples
-            .saturating_mul(window.step)
-            .saturating_add(window.offset);
-        Self {
-            activity: Activity::new(
-                scope.tables.clone(),
-                cycle.max(0) as u64..end.div_ceil(per_cycle),
-            ),
-            high_pass: scope.coupling.map(HighPass::new).map(Box::new),
-            scope,
-            window,
-            noise,
-            drawn: (u64::MAX, [Aligned::splat(0.0); 2]),
-            history: Box::new([Aligned::splat(0.0); PULSE_CYCLES]),
-            cycle,
-            idle: Row::splat(0),
-            sample: 0,
-        }
+        Self::of(how, first..first + LANES)
     }
 
-    /// Each lane's samples within the window. A lane that is still running counts as filling it.
-    fn lengths(&self, cycles: &[u64]) -> impl Iterator<Item = u64> {
-        let (window, per_cycle) = (self.window, self.scope.pulses.len() as u64);
-        cycles.iter().map(move |cycles| {
-            let inside = cycles
-                .saturating_mul(per_cycle)
-                .saturating_sub(window.offset);
-            let samples = if window.step == 1 {
-                inside
-            } else {
-                inside.div_ceil(window.step)
-            };
-            samples.min(window.samples)
-        })
+    /// For a machine whose lanes are those traces of the batch.
+    pub fn of(how: &Measurement, traces: impl Iterator<Item = usize>) -> Self {
+        Self {
+            how: how.clone(),
+            activity: how.new_activity(),
+            complete: 0,
+            sampler: Sampler::new(how, traces),
+        }
     }
 
     /// Makes the next `count` samples, or as many as the longest trace has. `deliver` gets the
@@ -133,147 +142,76 @@ impl Recording {
         cancel: &AtomicBool,
         mut deliver: impl FnMut(u64, &[Column], &[u64]),
     ) -> Result<(), Fault> {
-        let level = montleak_simd::level();
-        let end = self.sample.saturating_add(count).min(self.window.samples);
+        let (sampler, samples) = (&mut self.sampler, self.how.window.samples);
+        let end = sampler.sample.saturating_add(count).min(samples);
         let mut buffer = vec![[0; LANES]; COLUMNS];
         let mut lengths = Vec::with_capacity(LANES);
-        while self.sample < end {
-            let first = self.sample;
+        while sampler.sample < end {
+            let first = sampler.sample;
             let buffer = &mut buffer[..COLUMNS.min((end - first) as usize)];
-            dispatch!(level, simd => self.fill(simd, program, machine, buffer, cancel))?;
+            let mut made = 0;
+            while made < buffer.len() {
+                if self.activity.kept.start >= self.complete {
+                    self.complete = run_on(program, machine, &mut self.activity, cancel)?;
+                }
+                let (activity, end) = (&mut self.activity, self.complete);
+                let feed = Feed::Lanes { activity, end };
+                made += sampler.fill(
+                    machine.level,
+                    machine.cycles().len(),
+                    feed,
+                    &mut buffer[made..],
+                );
+            }
             lengths.clear();
-            lengths.extend(self.lengths(machine.cycles()));
+            lengths.extend((machine.cycles().iter()).map(|&cycles| self.how.length(cycles)));
             let longest = lengths.iter().copied().max().unwrap_or(0);
             let real = longest.saturating_sub(first).min(buffer.len() as u64) as usize;
             deliver(first, &buffer[..real], &lengths);
-            if longest <= self.sample {
-                self.sample = self.window.samples;
+            if longest <= sampler.sample {
+                sampler.sample = samples;
             }
         }
         Ok(())
     }
+}
 
-    /// Runs the machine until the activity of `cycle`, and of a few after it, is complete. Returns
-    /// the first cycle that is not.
-    #[inline(never)]
-    fn run_past<A: Architecture>(
-        &mut self,
-        program: &A,
-        machine: &mut Machine<A>,
-        cycle: u64,
-        cancel: &AtomicBool,
-    ) -> Result<u64, Fault> {
-        let goal = tile_of(cycle + RUN_CYCLES).min(self.activity.kept.end);
-        // Lanes that are stopped at the horizon fall out of step, so it moves seldom and far.
-        let horizon = (cycle / (LEAD / 2) + 2) * (LEAD / 2);
-        let horizon = if horizon >= self.activity.kept.end {
-            u64::MAX
-        } else {
-            horizon
-        };
-        machine.advance(program, &mut self.activity, [goal, horizon], cancel, None)?;
-        self.activity.collect(machine.level, goal);
-        Ok(goal)
-    }
-
-    /// Makes the next samples, one in each column.
-    #[inline(always)]
-    fn fill<A: Architecture, S: Simd>(
-        &mut self,
-        simd: S,
-        program: &A,
-        machine: &mut Machine<A>,
-        columns: &mut [Column],
-        cancel: &AtomicBool,
-    ) -> Result<(), Fault> {
-        let scope = self.scope.clone();
-        let (per_cycle, taps) = (scope.pulses.len() as u64, scope.pulses[0].len() as i64);
-        let lanes = machine.cycles().len();
-        let mut complete = 0;
-        for column in columns {
-            let position = self.window.offset + self.sample * self.window.step;
-            let cycle = (position >> per_cycle.trailing_zeros()) as i64;
-            while self.cycle <= cycle {
-                if self.cycle >= complete {
-                    complete = self.run_past(program, machine, self.cycle as u64, cancel)? as i64;
-                }
-                let needed = self.cycle + taps > cycle || self.high_pass.is_some();
-                self.push_cycle(simd, lanes, needed, scope.noise);
-                if let Some(filter) = self.high_pass.as_mut().filter(|_| self.cycle >= 0) {
-                    filter.apply(&mut self.history[self.cycle as usize % PULSE_CYCLES]);
-                }
-                self.cycle += 1;
+/// Makes all samples of `traces` that have the same input, and so differ only in their noise. The
+/// machine runs that input in one lane. `deliver` gets up to `LANES` of the traces, and for those
+/// what [`Recording::read`] gives.
+pub fn read_repeats<A: Architecture>(
+    (program, machine): (&A, &mut Machine<A>),
+    how: &Measurement,
+    traces: &[usize],
+    cancel: &AtomicBool,
+    mut deliver: impl FnMut(u64, &[Column], &[u64]),
+) -> Result<(), Fault> {
+    let sampler = |part: &[usize]| Sampler::new(how, part.iter().copied());
+    let mut samplers = Vec::from_iter(traces.chunks(LANES).map(sampler));
+    let (mut rows, mut activity) = (how.new_activity(), Vec::new());
+    let mut buffer = vec![[0; LANES]; COLUMNS];
+    let mut length = how.window.samples;
+    while samplers[0].sample < length {
+        let first = rows.kept.start;
+        activity.clear();
+        while activity.len() < COLUMNS && !rows.kept.is_empty() {
+            for _ in rows.kept.start..run_on(program, machine, &mut rows, cancel)? {
+                let (row, shared) = rows.take();
+                activity.push(row.0[0] + shared);
+                *row = Row::splat(0);
             }
-            let pulse = &scope.pulses[(position & (per_cycle - 1)) as usize];
-            self.convert(
-                simd,
-                &scope,
-                pulse,
-                cycle,
-                &mut column[..lanes.next_multiple_of(64)],
-            );
-            self.sample += 1;
         }
-        Ok(())
-    }
-
-    /// Moves the next cycle's activity into `history`, with its noise, if a sample will need it.
-    #[inline(always)]
-    fn push_cycle<S: Simd>(&mut self, simd: S, lanes: usize, needed: bool, sigma: f32) {
-        let shifted = (self.cycle + PULSE_CYCLES as i64) as u64;
-        if needed && sigma != 0.0 && self.drawn.0 != shifted / 2 {
-            self.drawn.0 = shifted / 2;
-            self.noise.fill(simd, shifted / 2, lanes, &mut self.drawn.1);
-        }
-        let (row, shared) = if self.cycle < 0 {
-            (&mut self.idle, 0)
-        } else {
-            self.activity.take()
-        };
-        let noise = &self.drawn.1[shifted as usize % 2].0;
-        let noisy = &mut self.history[shifted as usize % PULSE_CYCLES].0;
-        for ((row, noise), noisy) in row
-            .0
-            .chunks_exact_mut(16)
-            .zip(noise.chunks_exact(16))
-            .zip(noisy.chunks_exact_mut(16))
-        {
-            let activity: f32x16<S> = (i32x16::from_slice(simd, row) + shared).to_float();
-            i32x16::splat(simd, 0).store_slice(row);
-            (activity * (1.0 / UNIT) + f32x16::from_slice(simd, noise) * sigma).store_slice(noisy);
-        }
-    }
-
-    /// Filters the cycles up to `cycle`, and rounds to the ADC's codes.
-    #[inline(always)]
-    fn convert<S: Simd>(
-        &self,
-        simd: S,
-        scope: &Scope,
-        pulse: &[f32],
-        cycle: i64,
-        column: &mut [i16],
-    ) {
-        let top = i16x32::splat(simd, (1 << scope.adc_bits) - 1);
-        for (at, codes) in column.chunks_exact_mut(64).enumerate() {
-            let mut sums = [f32x16::splat(simd, scope.rest + 0.5); 4];
-            for (ago, &tap) in pulse.iter().enumerate() {
-                let row = &self.history[(cycle as usize).wrapping_sub(ago) % PULSE_CYCLES].0;
-                for (sum, noisy) in sums
-                    .iter_mut()
-                    .zip(row[at % 2 * 64..][..64].chunks_exact(16))
-                {
-                    *sum += f32x16::from_slice(simd, noisy) * tap;
-                }
-            }
-            for (sums, codes) in sums.chunks_exact(2).zip(codes.chunks_exact_mut(32)) {
-                // A profile's limits keep every sum far inside 32 bits.
-                let (low, high): (i32x16<S>, i32x16<S>) = (sums[0].to_int(), sums[1].to_int());
-                low.saturating_narrow(high)
-                    .max(0)
-                    .min(top)
-                    .store_slice(codes);
+        length = how.length(machine.cycles()[0]);
+        for (sampler, part) in samplers.iter_mut().zip(traces.chunks(LANES)) {
+            let (activity, lengths) = (&activity[..], &[length; LANES][..part.len()]);
+            let mut made = COLUMNS;
+            while made == COLUMNS {
+                let (sample, feed) = (sampler.sample, Feed::Shared { activity, first });
+                let room = length.saturating_sub(sample).min(COLUMNS as u64) as usize;
+                made = sampler.fill(machine.level, part.len(), feed, &mut buffer[..room]);
+                deliver(sample, &buffer[..made], lengths);
             }
         }
     }
+    Ok(())
 }

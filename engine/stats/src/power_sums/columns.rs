@@ -7,17 +7,37 @@ use montleak_simd::LANES;
 
 const _: () = assert!(LANES <= DEPTH);
 
-impl PowerSums {
-    /// What [`PowerSums::add_columns`] takes from each code, so that its powers fit narrow lanes.
-    pub const MID_SCALE: i16 = CODE_LIMIT;
+/// The sums of 12-bit codes that come one sample of many traces at a time.
+pub struct ColumnSums(PowerSums);
 
-    /// Adds `columns[s][lane] - MID_SCALE` as sample `first_sample + s` of the trace in that lane.
-    /// [`PowerSums::shift`] by `MID_SCALE` then gives the sums of the codes themselves.
+impl PowerSums {
+    /// Empty sums of the same order, to be added to these later.
+    pub fn for_columns(&self) -> ColumnSums {
+        ColumnSums(Self::new(self.order))
+    }
+}
+
+impl ColumnSums {
+    /// Adds what has been summed to `total`.
+    pub fn add_to(self, total: &mut PowerSums) {
+        let mut own = self.0;
+        if own.order > 1 {
+            // Their codes were centred, so that the higher powers fit narrow lanes.
+            own.shift(CODE_LIMIT.into());
+        }
+        if total.steps == [[0; 2]] && total.order == own.order {
+            *total = own;
+        } else {
+            total.merge(&own);
+        }
+    }
+
+    /// Adds `columns[s][lane]` as sample `first_sample + s` of the trace in that lane.
     ///
     /// `groups` (0 or 1) and `lengths` have one entry for each lane in use. A lane counts only at
     /// samples below its length, and there its values must lie in 0..=4095. The sample axis
     /// grows to the last sample that counts.
-    pub fn add_columns(
+    pub fn add(
         &mut self,
         first_sample: usize,
         columns: &[[i16; LANES]],
@@ -30,39 +50,38 @@ impl PowerSums {
         if end <= first_sample {
             return;
         }
-        self.grow(end);
-        let level = montleak_simd::level();
+        let (own, level) = (&mut self.0, montleak_simd::level());
+        own.grow(end);
         // Between one trace's end and the next, the same lanes count.
         let mut start = first_sample;
         while start < end {
             let (masks, stop) = dispatch!(level, _ => lanes_at(start, end, groups, lengths));
+            let columns = &columns[start - first_sample..stop - first_sample];
             for (group, mask) in masks.iter().enumerate() {
                 let count = -i64::from(mask.iter().sum::<i16>());
-                self.steps[start][group] += count;
-                self.steps[stop][group] -= count;
-            }
-            let columns = &columns[start - first_sample..stop - first_sample];
-            let sums = &mut self.sums[start * 4 * self.order..];
-            match self.order {
-                1 => dispatch!(level, simd => first_order(simd, columns, &masks, sums)),
-                2 => {
-                    dispatch!(level, simd => higher_order::<_, SECOND>(simd, 4, columns, &masks, sums))
+                if count == 0 {
+                    continue;
                 }
-                _ => {
-                    dispatch!(level, simd => higher_order::<_, THIRD>(simd, 6, columns, &masks, sums))
-                }
+                own.steps[start][group] += count;
+                own.steps[stop][group] -= count;
+                let sums = &mut own.sums[(2 * start + group) * 2 * own.order..];
+                dispatch!(level, simd => match own.order {
+                    1 => first_order(simd, columns, mask, sums),
+                    2 => higher_order::<_, SECOND>(simd, 4, columns, mask, sums),
+                    _ => higher_order::<_, THIRD>(simd, 6, columns, mask, sums),
+                });
             }
             start = stop;
         }
     }
 }
 
-/// For each group, all ones in the lanes that count for it.
-type Masks = [[i16; LANES]; 2];
+/// All ones in the lanes that count for a group.
+type Mask = [i16; LANES];
 
 /// The lanes that count at `sample`, and the sample, at most `end`, where the first of them stops.
 #[inline(always)]
-fn lanes_at(sample: usize, end: usize, groups: &[u8], lengths: &[u64]) -> (Masks, usize) {
+fn lanes_at(sample: usize, end: usize, groups: &[u8], lengths: &[u64]) -> ([Mask; 2], usize) {
     let ([mut first, mut second], mut last) = ([[0; LANES]; 2], (end - sample - 1) as u64);
     for (((&group, &length), first), second) in
         groups.iter().zip(lengths).zip(&mut first).zip(&mut second)
@@ -90,35 +109,39 @@ fn totals<S: Simd>(simd: S, vectors: &[S::i32s]) -> [i32; 4] {
     (ac.zip_low(bd) + ac.zip_high(bd)).into()
 }
 
+/// A column's Σx and Σx² in the lanes of `mask`, each spread over a vector. Every lane of the first
+/// is 2¹⁶ too low.
 #[inline(always)]
-fn centred<S: Simd>(simd: S, codes: &[i16]) -> S::i16s {
-    S::i16s::from_slice(simd, codes) - S::i16s::splat(simd, PowerSums::MID_SCALE)
+fn first_terms<S: Simd>(simd: S, column: &[i16; LANES], mask: &Mask) -> [S::i32s; 2] {
+    // A vector has at least 8 lanes, so 16 bits hold the sum of a column's vectors, if it starts at
+    // the lowest value. 32 bits hold all its squares.
+    const TOP: usize = 2 * CODE_LIMIT as usize - 1;
+    const { assert!(LANES / 8 * TOP < 1 << 16 && LANES * TOP * TOP < 1 << 31) };
+    let width = S::i16s::LEN;
+    let (mut plain, mut squares) = (S::i16s::splat(simd, i16::MIN), S::i32s::splat(simd, 0));
+    for (codes, mask) in column.chunks_exact(width).zip(mask.chunks_exact(width)) {
+        let codes = S::i16s::from_slice(simd, codes) & S::i16s::from_slice(simd, mask);
+        plain += codes;
+        squares += codes.pairwise_dot_product(codes);
+    }
+    [plain.pairwise_dot_product(S::i16s::splat(simd, 1)), squares]
 }
 
+/// Here and in `higher_order`, `sums` starts at the group's own, and holds the other's in between.
 #[inline(always)]
-fn first_order<S: Simd>(simd: S, columns: &[[i16; LANES]], masks: &Masks, sums: &mut [i128]) {
-    // A vector has at least 8 lanes, so 16 bits hold the sum of a column's vectors.
-    const { assert!(LANES / 8 * CODE_LIMIT as usize <= 1 << 15) };
-    let (width, one) = (S::i16s::LEN, S::i16s::splat(simd, 1));
-    for (column, sums) in columns.iter().zip(sums.chunks_exact_mut(4)) {
-        let mut plain = [S::i16s::splat(simd, 0); 2];
-        let mut squares = [S::i32s::splat(simd, 0); 2];
-        for vector in 0..LANES / width {
-            let all = centred(simd, &column[vector * width..][..width]);
-            for group in 0..2 {
-                let codes =
-                    all & S::i16s::from_slice(simd, &masks[group][vector * width..][..width]);
-                plain[group] += codes;
-                squares[group] += codes.pairwise_dot_product(codes);
+fn first_order<S: Simd>(simd: S, columns: &[[i16; LANES]], mask: &Mask, sums: &mut [i128]) {
+    for (pair, sums) in columns.chunks(2).zip(sums.chunks_mut(8)) {
+        let [a, b] = first_terms(simd, &pair[0], mask);
+        let [c, d] = first_terms(simd, &pair[pair.len() - 1], mask);
+        let totals = totals(simd, &[a, b, c, d]);
+        for column in 0..pair.len() {
+            let plain = totals[2 * column] + (S::i32s::LEN << 16) as i32;
+            for (sum, total) in sums[4 * column..]
+                .iter_mut()
+                .zip([plain, totals[2 * column + 1]])
+            {
+                *sum = sum.wrapping_add((total as u32).into());
             }
-        }
-        let plain = [
-            plain[0].pairwise_dot_product(one),
-            plain[1].pairwise_dot_product(one),
-        ];
-        let totals = totals(simd, &[plain[0], squares[0], plain[1], squares[1]]);
-        for (sum, total) in sums.iter_mut().zip(totals) {
-            *sum = sum.wrapping_add(total.into());
         }
     }
 }
@@ -128,22 +151,20 @@ fn higher_order<S: Simd, const N: usize>(
     simd: S,
     powers: usize,
     columns: &[[i16; LANES]],
-    masks: &Masks,
+    mask: &Mask,
     sums: &mut [i128],
 ) {
     let width = S::i16s::LEN;
-    for (column, sums) in columns.iter().zip(sums.chunks_exact_mut(2 * powers)) {
-        for (mask, sums) in masks.iter().zip(sums.chunks_exact_mut(powers)) {
-            let mut terms = [S::i32s::splat(simd, 0); N];
-            for (codes, mask) in column.chunks_exact(width).zip(mask.chunks_exact(width)) {
-                let codes = centred(simd, codes) & S::i16s::from_slice(simd, mask);
-                add_terms(simd, &mut terms, codes);
-            }
-            let mut summed = [[0; 4]; THIRD.div_ceil(4)];
-            for (index, summed) in summed[..N.div_ceil(4)].iter_mut().enumerate() {
-                *summed = totals(simd, &terms[4 * index..N.min(4 * index + 4)]);
-            }
-            add_powers::<N>(sums, |term| summed[term / 4][term % 4].into());
+    for (column, sums) in columns.iter().zip(sums.chunks_mut(2 * powers)) {
+        let mut terms = [S::i32s::splat(simd, 0); N];
+        for (codes, mask) in column.chunks_exact(width).zip(mask.chunks_exact(width)) {
+            let centred = S::i16s::from_slice(simd, codes) - S::i16s::splat(simd, CODE_LIMIT);
+            add_terms(simd, &mut terms, centred & S::i16s::from_slice(simd, mask));
         }
+        let mut summed = [[0; 4]; THIRD.div_ceil(4)];
+        for (index, summed) in summed[..N.div_ceil(4)].iter_mut().enumerate() {
+            *summed = totals(simd, &terms[4 * index..N.min(4 * index + 4)]);
+        }
+        add_powers::<N>(sums, |term| summed[term / 4][term % 4].into());
     }
 }

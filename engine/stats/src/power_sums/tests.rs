@@ -48,11 +48,14 @@ fn columns_and_rows_give_the_sums_of_the_definition() {
             let expected = by_definition(order, &columns, &groups, &ends);
 
             let mut sums = PowerSums::new(order);
-            let raised = |column: &[i16; LANES]| column.map(|code| code + PowerSums::MID_SCALE);
+            let mut own = sums.for_columns();
+            let raised = |column: &[i16; LANES]| column.map(|code| code + 2048);
             let codes: Vec<_> = columns.iter().map(raised).collect();
             for (index, block) in codes.chunks(64).enumerate() {
-                sums.add_columns(64 * index, block, &groups, &ends);
+                own.add(64 * index, block, &groups, &ends);
             }
+            own.add_to(&mut sums);
+            sums.shift(-2048);
             assert!(sums == expected, "columns, {path}, order {order}");
 
             let rows: Vec<i16> = (0..used * SAMPLES)
@@ -74,8 +77,9 @@ fn every_code_fills_all_lanes_without_overflow() {
         montleak_simd::choose(path);
         for order in 1..=3 {
             let mut sums = PowerSums::new(order);
-            sums.add_columns(0, &columns, &groups, &ends);
-            sums.shift(PowerSums::MID_SCALE.into());
+            let mut own = sums.for_columns();
+            own.add(0, &columns, &groups, &ends);
+            own.add_to(&mut sums);
             let expected = by_definition(order, &columns, &groups, &ends);
             assert!(sums == expected, "{path}, order {order}");
         }

@@ -4,9 +4,9 @@
 //! its own, so shifting a lane in time is only an offset. Rows are transposed on the way in and
 //! out.
 
-use super::{PACKED, Row};
-use crate::core::lanes::{Mask, each};
-use fearless_simd::{i32x16, prelude::*};
+use super::shuffles::{transpose_blocks, transpose_within_blocks};
+use super::{Row, STAGE_ROWS};
+use fearless_simd::{i32x4, i32x16, prelude::*};
 use montleak_simd::LANES;
 use std::cell::Cell;
 use std::ops::Range;
@@ -14,37 +14,72 @@ use std::ops::Range;
 /// Cycles, and lanes, that are transposed at once.
 pub const TILE: usize = 16;
 
+/// Cycles whose cache lines are fetched together.
+const FETCHED: usize = 4 * TILE;
+
 thread_local! {
     /// Rings that are all zero, from this thread's last recording. New ones would have to grow
     /// again.
-    static SPARE: Cell<Vec<i32>> = const { Cell::new(Vec::new()) };
+    static SPARE: Cell<Rings> = const { Cell::new(Rings::NONE) };
+}
+
+/// A ring for each lane.
+struct Rings {
+    values: Vec<i32>,
+    /// The cycles in each: a power of two, or 0.
+    size: usize,
+    /// The first value that starts a cache line.
+    first: usize,
+}
+
+impl Rings {
+    const NONE: Self = Self {
+        values: Vec::new(),
+        size: 0,
+        first: 0,
+    };
+
+    fn new(size: usize) -> Self {
+        let values = vec![0; LANES * (size + TILE) + TILE];
+        let first = values.as_ptr().addr().wrapping_neg() / 4 % TILE;
+        Self {
+            values,
+            size,
+            first,
+        }
+    }
+
+    /// From one lane's ring to the next. A tile of padding spreads them over the cache's sets.
+    #[inline(always)]
+    fn stride(&self) -> usize {
+        self.size + TILE
+    }
+
+    /// Where a lane's cycle is.
+    #[inline(always)]
+    fn place(&self, lane: usize, cycle: u64) -> usize {
+        self.first + lane * self.stride() + (cycle as usize & (self.size - 1))
+    }
+
+    #[inline(always)]
+    fn tile(&mut self, lane: usize, cycle: u64) -> &mut [i32] {
+        let at = self.place(lane, cycle);
+        &mut self.values[at..at + TILE]
+    }
 }
 
 pub struct LaneRings {
-    /// `LANES` rings of `size` cycles. A tile of padding after each spreads them over the cache
-    /// sets.
-    rings: Vec<i32>,
-    size: usize,
+    rings: Rings,
     /// Nothing is held outside these cycles. The first is a multiple of `TILE`.
     held: Range<u64>,
-    transposed: Box<Transposed>,
+    /// Scratch space: for every four rows of the stage, each place's four values side by side.
+    transposed: Vec<Transposed>,
 }
 
-/// Scratch space: up to `TILE` cycles of lane 0, then of lane 1, and so on.
+/// The padding spreads a place's values over the cache's sets.
+#[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Transposed([i32; TILE * LANES]);
-
-/// From `N` vectors of 16 values to the same values column by column.
-#[inline(always)]
-fn transpose<S: Simd, const N: usize>(mut rows: [i32x16<S>; N]) -> [i32x16<S>; N] {
-    for _ in 0..N.ilog2() {
-        let old = rows;
-        for at in 0..N / 2 {
-            (rows[2 * at], rows[2 * at + 1]) = old[at].interleave(old[at + N / 2]);
-        }
-    }
-    rows
-}
+struct Transposed([i32; 4 * LANES + TILE]);
 
 /// The first 16 values, which are left zero.
 #[inline(always)]
@@ -62,126 +97,125 @@ pub fn tile_of(cycle: u64) -> u64 {
 impl LaneRings {
     pub fn new() -> Self {
         Self {
-            rings: Vec::new(),
-            size: 0,
+            rings: Rings::NONE,
             held: 0..0,
-            transposed: Box::new(Transposed([0; TILE * LANES])),
+            transposed: Vec::new(),
         }
     }
 
     /// Makes room for `cycles`. All before them have been collected.
+    #[inline(always)]
     pub fn reserve(&mut self, cycles: Range<u64>) {
-        if self.size == 0 {
-            self.rings = SPARE.take();
-            self.size = (self.rings.len() / LANES).saturating_sub(TILE);
+        if cycles.end > self.held.end {
+            self.extend(cycles);
+        }
+    }
+
+    #[inline(never)]
+    fn extend(&mut self, cycles: Range<u64>) {
+        if self.transposed.is_empty() {
+            self.rings = SPARE.replace(Rings::NONE);
+            self.transposed = vec![Transposed([0; _]); STAGE_ROWS / 4];
         }
         let held = self.held.clone();
         let start = held.start.max(tile_of(cycles.start));
         self.held = start..held.end.max(cycles.end);
-        let needed = self.held.end.saturating_sub(start) as usize + 2 * TILE;
-        if needed <= self.size {
+        let needed = self.held.end.saturating_sub(start) as usize + TILE;
+        if needed <= self.rings.size {
             return;
         }
-        let (old, size) = (self.size, needed.next_power_of_two());
-        let mut rings = vec![0; LANES * (size + TILE)];
-        let lanes = rings.chunks_exact_mut(size + TILE);
-        for (to, from) in lanes.zip(self.rings.chunks_exact(old + TILE)) {
-            for cycle in (start as usize..held.end as usize).step_by(TILE) {
-                to[cycle & (size - 1)..][..TILE]
-                    .copy_from_slice(&from[cycle & (old - 1)..][..TILE]);
+        let mut rings = Rings::new(needed.next_power_of_two().max(FETCHED));
+        for lane in 0..LANES {
+            for cycle in (start..held.end).step_by(TILE) {
+                (rings.tile(lane, cycle)).copy_from_slice(self.rings.tile(lane, cycle));
             }
         }
-        (self.rings, self.size) = (rings, size);
+        self.rings = rings;
     }
 
-    /// Adds `rows` and `shared` to the ring of each lane in `mask`, from cycle `first` plus the
-    /// lane's skew, and leaves both zero. The number of rows is a multiple of 4. A small group's
-    /// are packed.
+    /// Adds the first `WIDTH` places of `rows`, and `shared`, to the lanes' rings, and leaves both
+    /// zero. `starts` gives each place that is in use, its lane, and the cycle of its first row.
     #[inline(always)]
-    pub fn add<S: Simd>(
+    pub fn add<S: Simd, const WIDTH: usize>(
         &mut self,
         simd: S,
-        (rows, shared): (&mut [Row], &mut [i32]),
-        (mask, skew): (Mask, &[u64; LANES]),
-        first: u64,
+        (rows, shared): (&mut [[Row; 4]], &mut [[i32; 4]]),
+        starts: impl Iterator<Item = (usize, usize, u64)>,
         kept: &Range<u64>,
     ) {
-        let mut done = 0;
-        while done < rows.len() {
-            let (left, first) = (rows.len() - done, first + done as u64);
-            let (stage, lanes) = ((&mut rows[done..], &mut shared[done..]), (mask, skew));
-            done += match left {
-                16.. => self.add_rows::<S, 16>(simd, stage, lanes, first, kept),
-                8.. => self.add_rows::<S, 8>(simd, stage, lanes, first, kept),
-                _ => self.add_rows::<S, 4>(simd, stage, lanes, first, kept),
-            };
-        }
-    }
-
-    #[inline(always)]
-    fn add_rows<S: Simd, const N: usize>(
-        &mut self,
-        simd: S,
-        (rows, shared): (&mut [Row], &mut [i32]),
-        (mask, skew): (Mask, &[u64; LANES]),
-        first: u64,
-        kept: &Range<u64>,
-    ) -> usize {
-        let (rows, transposed) = (&mut rows[..N], &mut self.transposed.0);
-        let shared: [i32; N] = std::array::from_fn(|at| std::mem::take(&mut shared[at]));
-        let packed = mask.count_ones() as usize <= PACKED;
-        let blocks = if packed { PACKED } else { LANES } / TILE;
-        for (block, transposed) in transposed
-            .chunks_exact_mut(N * TILE)
-            .take(blocks)
-            .enumerate()
-        {
-            let mut tile = [i32x16::splat(simd, 0); N];
-            for (to, row) in tile.iter_mut().zip(&mut *rows) {
-                *to = take(simd, &mut row.0[block * TILE..]);
-            }
-            for (values, to) in transpose(tile)
-                .iter()
-                .zip(transposed.chunks_exact_mut(TILE))
-            {
-                values.store_slice(to);
-            }
-        }
-        let (size, rings) = (self.size, &mut self.rings[..]);
-        for (rank, lane) in each(mask).enumerate() {
-            let place = if packed { rank % LANES } else { lane };
-            let (values, cycle) = (&transposed[N * place..][..N], first + skew[lane]);
-            let (ring, at) = (lane * (size + TILE), cycle as usize & (size - 1));
-            if kept.contains(&cycle) && at + N <= size {
-                let to = &mut rings[ring + at..][..N];
-                let sums: [i32; N] = std::array::from_fn(|at| to[at] + values[at] + shared[at]);
-                to.copy_from_slice(&sums);
-            } else if cycle < kept.end && cycle + N as u64 > kept.start {
-                for later in kept.start.saturating_sub(cycle) as usize..N {
-                    rings[ring + ((at + later) & (size - 1))] += values[later] + shared[later];
+        let transposed = &mut self.transposed[..rows.len()];
+        for ((rows, shared), to) in rows.iter_mut().zip(shared).zip(&mut *transposed) {
+            let shared = std::mem::take(shared);
+            for first in (0..WIDTH).step_by(TILE) {
+                let mut tile = [i32x16::splat(simd, 0); 4];
+                for row in 0..4 {
+                    tile[row] = take(simd, &mut rows[row].0[first..]) + shared[row];
+                }
+                let to = to.0[4 * first..].chunks_exact_mut(TILE);
+                for (values, to) in transpose_within_blocks(tile).iter().zip(to) {
+                    values.store_slice(to);
                 }
             }
         }
-        N
+        let (size, length) = (self.rings.size, 4 * transposed.len());
+        for (place, lane, cycle) in starts {
+            let four = (place / 16 * 16 + place % 4 * 4 + place / 4 % 4) % LANES;
+            let fours = transposed.iter().map(|all| &all.0.as_chunks::<4>().0[four]);
+            let end = cycle + length as u64;
+            if kept.start <= cycle
+                && end <= kept.end
+                && (cycle as usize & (size - 1)) + length <= size
+            {
+                let at = self.rings.place(lane, cycle);
+                for (to, four) in self.rings.values[at..at + length]
+                    .chunks_exact_mut(4)
+                    .zip(fours)
+                {
+                    (i32x4::from_slice(simd, to) + i32x4::from_slice(simd, four)).store_slice(to);
+                }
+            } else if cycle < kept.end {
+                let values = (cycle..).zip(fours.flatten());
+                for (cycle, value) in values.filter(|(cycle, _)| kept.contains(cycle)) {
+                    let at = self.rings.place(lane, cycle);
+                    self.rings.values[at] += value;
+                }
+            }
+        }
     }
 
     /// Moves all cycles before `end`, and the rest of their last tile, to a ring of rows.
     #[inline(always)]
     pub fn collect<S: Simd>(&mut self, simd: S, end: u64, rows: &mut [Row]) {
-        let (stride, wrap) = (self.size + TILE, rows.len() - 1);
-        for cycle in (self.held.start as usize..end.min(self.held.end) as usize).step_by(TILE) {
-            let rows = &mut rows[cycle & wrap..][..TILE];
-            for (block, rings) in self.rings.chunks_exact_mut(TILE * stride).enumerate() {
-                let mut tile = [i32x16::splat(simd, 0); TILE];
-                for (lane, to) in tile.iter_mut().enumerate() {
-                    *to = take(
-                        simd,
-                        &mut rings[lane * stride + (cycle & (self.size - 1))..],
-                    );
+        let (stride, wrap) = (self.rings.stride(), rows.len() - 1);
+        for cycle in (self.held.start..end.min(self.held.end)).step_by(TILE) {
+            let rows = &mut rows[cycle as usize & wrap..][..TILE];
+            let at = self.rings.place(0, cycle);
+            let rings = &mut self.rings.values[at..];
+            if (cycle as usize).is_multiple_of(FETCHED) {
+                // Lanes far ahead have left the caches. A loop this short waits for many at once.
+                let lines = |ring: &[i32]| ring.iter().step_by(TILE).fold(0, |all, one| all | one);
+                let lanes = (0..LANES).map(|lane| lines(&rings[lane * stride..][..FETCHED]));
+                std::hint::black_box(lanes.fold(0, |all, one| all | one));
+            }
+            for first in (0..LANES).step_by(TILE) {
+                // By four lanes, and by the cycle within each block of four cycles.
+                let mut tile = [[i32x16::splat(simd, 0); 4]; 4];
+                for (four, tile) in tile.iter_mut().enumerate() {
+                    let at = (first + 4 * four) * stride;
+                    *tile = transpose_within_blocks([
+                        take(simd, &mut rings[at..]),
+                        take(simd, &mut rings[at + stride..]),
+                        take(simd, &mut rings[at + 2 * stride..]),
+                        take(simd, &mut rings[at + 3 * stride..]),
+                    ]);
                 }
-                for (&values, row) in transpose(tile).iter().zip(&mut *rows) {
-                    let to = &mut row.0[block * TILE..][..TILE];
-                    (i32x16::from_slice(simd, to) + values).store_slice(to);
+                for within in 0..4 {
+                    let [a, b, c, d] = &tile;
+                    let cycles = transpose_blocks([a[within], b[within], c[within], d[within]]);
+                    for (four, values) in cycles.into_iter().enumerate() {
+                        let to = &mut rows[4 * four + within].0[first..][..TILE];
+                        (i32x16::from_slice(simd, to) + values).store_slice(to);
+                    }
                 }
             }
         }
@@ -192,17 +226,17 @@ impl LaneRings {
 impl Drop for LaneRings {
     /// Clears the rings, and keeps them for the thread's next recording.
     fn drop(&mut self) {
-        if self.size == 0 {
+        if self.rings.size == 0 {
             return;
         }
-        // A window or a fault leaves cycles behind, and rows may reach a tile beyond those.
-        let Range { start, end } = self.held;
-        for ring in self.rings.chunks_exact_mut(self.size + TILE) {
-            for cycle in (tile_of(start.min(end)) as usize..end as usize + TILE).step_by(TILE) {
-                ring[cycle & (self.size - 1)..][..TILE].fill(0);
+        // A window or a fault leaves cycles behind.
+        for lane in 0..LANES {
+            for cycle in self.held.clone().step_by(TILE) {
+                self.rings.tile(lane, cycle).fill(0);
             }
         }
+        let rings = std::mem::replace(&mut self.rings, Rings::NONE);
         // It fails only on a thread that is ending.
-        let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.rings)));
+        let _ = SPARE.try_with(|spare| spare.set(rings));
     }
 }
