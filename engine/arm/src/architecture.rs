@@ -1,8 +1,8 @@
 //! ARM as an `Architecture`.
 
-use crate::execute::{Ending, Stop, execute};
+use crate::execute::{Ending, Stop, execute, run_plain};
 use crate::instruction::*;
-use crate::memory::{Word, low_bytes};
+use crate::memory::low_bytes;
 use crate::program::{Piece, Program};
 use crate::state::{Holder, State};
 use crate::timing;
@@ -69,9 +69,14 @@ impl Architecture for Program {
             size,
         } in &self.inputs
         {
-            let words = match holder {
+            let row = match holder {
                 Holder::Register(register) => &mut state.registers[register],
                 Holder::Ram(address) => state.memory.word_mut(address).expect(IN_RAM),
+            };
+            let words = if size == 4 {
+                row.overwrite()
+            } else {
+                row.edit()
             };
             for (word, row) in words
                 .0
@@ -103,7 +108,7 @@ impl Architecture for Program {
         } in &self.outputs
         {
             let word = match holder {
-                Holder::Register(register) => Word::Each(&state.registers[register]),
+                Holder::Register(register) => state.registers[register].word(),
                 Holder::Ram(address) => state.memory.word(address).expect(IN_RAM),
             };
             for (lane, row) in rows.chunks_exact_mut(self.call.outputs.len()).enumerate() {
@@ -131,7 +136,7 @@ impl Architecture for Program {
             turn.state,
             &mut turn.group,
             level,
-            turn.probe.words(),
+            turn.probe,
         ) {
             Ok(Ending::Together { pc, cycles }) => (pc, cycles, Flow::Next),
             Ok(Ending::Peripheral { access, cycles }) => (next, cycles, Flow::Peripheral(access)),
@@ -163,6 +168,26 @@ impl Architecture for Program {
         turn.go_to(pc).map(|_| flow)
     }
 
+    #[inline(always)]
+    fn run_ahead<S: Simd, P: Probe>(turn: &mut Turn<Self, S, P>, limits: [u64; 2]) {
+        let active = turn.active;
+        let spend = |probe: &mut P, group: &Group, cycles| {
+            active.simd().vectorize(
+                #[inline(always)]
+                || probe.instruction(group.pc, group.clock, 0..cycles, active),
+            )
+        };
+        let (level, group) = (turn.simd.level(), &mut turn.group);
+        run_plain(
+            turn.program,
+            turn.state,
+            group,
+            (level, turn.probe),
+            limits,
+            &spend,
+        );
+    }
+
     fn delays(state: &State) -> &Bytes {
         &state.delays
     }
@@ -174,7 +199,7 @@ impl Architecture for Program {
         let condition = instruction.condition_in(group);
         if instruction.role == Role::Plain
             || condition != Condition::ALWAYS
-                && !each(group.mask).all(|lane| condition.holds(registers[APSR].0[lane]))
+                && !each(group.mask).all(|lane| condition.holds(registers[APSR].lane(lane)))
         {
             return None;
         }
@@ -197,8 +222,8 @@ impl Architecture for Program {
                 offset: Operand::Immediate(offset),
                 ..
             }) => (offset, popped(0)),
-            Action::Exchange { register, .. } => (0, registers[register].0[lane]),
-            _ => (0, registers[LR].0[lane]),
+            Action::Exchange { register, .. } => (0, registers[register].lane(lane)),
+            _ => (0, registers[LR].lane(lane)),
         };
         let cycles = instruction
             .cycles

@@ -5,6 +5,7 @@
 
 mod arm;
 mod floating;
+mod shortcuts;
 mod thumb16;
 mod thumb32;
 mod thumb32_data;
@@ -256,6 +257,8 @@ fn decode(device: &Device, offset: usize) -> Instruction {
         bytes,
         cycles: timing::cycles(core, &action, bytes),
         overlap: 0,
+        plain: false,
+        flags_are_read: true,
         pc_operand,
         encoding,
     }
@@ -303,5 +306,6 @@ pub fn decode_image(device: &Device) -> Vec<Instruction> {
             code[pc].overlap = timing::overlap(device.core, &code[pc], next);
         }
     }
+    shortcuts::find(&mut code, device);
     code
 }

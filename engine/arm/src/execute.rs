@@ -6,6 +6,7 @@
 
 mod compute;
 mod flash;
+mod plain;
 mod transfer;
 mod wires;
 
@@ -21,9 +22,10 @@ use fearless_simd::Level;
 use montleak_sim::core::Architecture;
 use montleak_sim::core::fault::Kind;
 use montleak_sim::core::lanes::Mask;
-use montleak_sim::core::probe::WordProbe;
+use montleak_sim::core::probe::Probe;
 use montleak_sim::core::schedule::Group;
 use montleak_sim::core::turn::Access;
+pub use plain::run_plain;
 pub use wires::Latches;
 use wires::{Bus, When, Wires};
 
@@ -117,7 +119,7 @@ enum Effect {
 
 type Done<T = Effect> = Result<T, Stop>;
 
-struct Executor<'a, 'p> {
+struct Executor<'a, P> {
     program: &'a Program,
     instruction: &'a Instruction,
     group: &'a mut Group,
@@ -126,7 +128,7 @@ struct Executor<'a, 'p> {
     registers: &'a mut Registers,
     memory: &'a mut Memory,
     scratch: &'a mut Scratch,
-    wires: Wires<'a, 'p>,
+    wires: Wires<'a, P>,
 }
 
 #[inline(never)]
@@ -136,37 +138,14 @@ pub fn execute(
     state: &mut State,
     group: &mut Group,
     level: Level,
-    probe: Option<&mut dyn WordProbe>,
+    probe: &mut impl Probe,
 ) -> Done<Ending> {
     let pipeline = Pipeline::of(group);
-    let lanes = Lanes {
-        mask: group.mask,
-        level,
-        whole: group.mask == state.lanes,
-    };
-    let cycles = instruction.cycles.saturating_add_signed(pipeline.overlap);
-    let mut executor = Executor {
-        program,
-        instruction,
-        lanes,
-        registers: &mut state.registers,
-        memory: &mut state.memory,
-        scratch: &mut state.scratch,
-        wires: Wires::new(
-            probe,
-            &mut state.latches,
-            &mut state.times,
-            group.clock,
-            cycles,
-        ),
-        group,
-    };
+    let mut executor = Executor::new(program, instruction, state, group, level, probe);
+    executor.begin(instruction);
     let effect = executor.run()?;
     let ending = executor.end(effect)?;
-    if flash::FETCH_SOURCES
-        .iter()
-        .any(|&source| executor.wires.models(source))
-    {
+    if executor.models_fetches() {
         executor.fetch_code(&ending);
     }
     group.context = next_pipeline(program, instruction, group, pipeline).context();
@@ -200,7 +179,43 @@ fn next_pipeline(
     }
 }
 
-impl Executor<'_, '_> {
+impl<'a, P: Probe> Executor<'a, P> {
+    #[inline(always)]
+    fn new(
+        program: &'a Program,
+        instruction: &'a Instruction,
+        state: &'a mut State,
+        group: &'a mut Group,
+        level: Level,
+        probe: &'a mut P,
+    ) -> Self {
+        state.registers[SP].fill(group.sp);
+        Self {
+            program,
+            instruction,
+            lanes: Lanes {
+                mask: group.mask,
+                level,
+                whole: group.mask == state.lanes,
+            },
+            group,
+            registers: &mut state.registers,
+            memory: &mut state.memory,
+            scratch: &mut state.scratch,
+            wires: Wires::new(probe, &mut state.latches, &mut state.times),
+        }
+    }
+
+    /// Turns to the group's next instruction.
+    #[inline(always)]
+    fn begin(&mut self, instruction: &'a Instruction) {
+        self.instruction = instruction;
+        self.registers[PC].fill(instruction.pc_operand);
+        let overlap = Pipeline::of(self.group).overlap;
+        self.wires.meter.cycles = instruction.cycles.wrapping_add_signed(overlap);
+        self.wires.meter.clock = self.group.clock;
+    }
+
     #[inline]
     fn run(&mut self) -> Done {
         let (action, condition) = (
@@ -261,7 +276,6 @@ impl Executor<'_, '_> {
                 })
             }
             Action::Exchange { register, link } => {
-                self.show(register);
                 let target = self.lanes.common(&self.registers[register])?;
                 self.wires.drive(
                     &self.lanes,
@@ -328,7 +342,7 @@ impl Executor<'_, '_> {
     }
 
     /// The lanes in which a condition holds.
-    #[inline]
+    #[inline(always)]
     fn passing(&mut self, condition: Condition) -> Mask {
         let (apsr, table) = (&self.registers[APSR], condition.truth_table());
         if let Some(apsr) = apsr.same() {
@@ -367,18 +381,6 @@ impl Executor<'_, '_> {
         self.write_constant(LR, next | u32::from(self.program.device.core.is_thumb()));
     }
 
-    /// Readies a register to be read from `registers`, which do not keep sp and pc.
-    #[inline]
-    fn show(&mut self, register: Register) {
-        match register {
-            SP => self.lanes.fill(&mut self.registers[SP], self.group.sp),
-            PC => self
-                .lanes
-                .fill(&mut self.registers[PC], self.instruction.pc_operand),
-            _ => {}
-        }
-    }
-
     fn set_stack_pointer(&mut self, value: u32) -> Done<()> {
         if value < self.program.call.stack_limit {
             return Err(Kind::StackOverflow(value).into());
@@ -389,24 +391,32 @@ impl Executor<'_, '_> {
         } else {
             value
         };
+        self.registers[SP].fill(self.group.sp);
         Ok(())
     }
 
     /// Moves one of the scratch values to a register other than sp and pc.
-    #[inline]
-    fn write(&mut self, register: Register, when: When, value: fn(&mut Scratch) -> &mut Row) {
+    #[inline(always)]
+    fn write(
+        &mut self,
+        register: Register,
+        when: When,
+        value: impl FnOnce(&mut Scratch) -> &mut Row,
+    ) {
         let (old, new) = (&mut self.registers[register], value(self.scratch));
         let source = if register == APSR {
             Source::FlagsDistance
         } else {
             Source::RegisterDistance
         };
-        self.wires.count(&self.lanes, source, when, [old, new]);
+        self.wires
+            .count(&self.lanes, source, when, [old.word(), new.word()]);
         self.lanes.take(old, new);
     }
 
+    #[inline(always)]
     fn write_constant(&mut self, register: Register, value: u32) {
-        self.lanes.fill(&mut self.scratch.spare, value);
+        self.scratch.spare.fill(value);
         self.write(register, When::LAST, |scratch| &mut scratch.spare);
     }
 }

@@ -42,6 +42,10 @@ pub struct Instruction {
     pub cycles: u8,
     /// What it adds to the cycles of the instruction after it, which may be negative.
     pub overlap: i8,
+    /// Outside an IT block, it may be left to `execute::run_plain`.
+    pub plain: bool,
+    /// False if every flag that it sets is set again before anything reads it.
+    pub flags_are_read: bool,
     /// What r15 reads as.
     pub pc_operand: u32,
     /// A 32-bit Thumb instruction has its first halfword on top.
@@ -56,6 +60,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
 pub enum Action {
     Compute(Compute),
     Transfer(Transfer),
@@ -148,6 +153,7 @@ pub enum Shift {
 
 /// What is computed from `a`, `b`, `c` and `d`. A *half* is 16 bits, signed unless stated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Op {
     Mov,
     Mvn,

@@ -2,8 +2,8 @@
 //! each SIMD path, and they skip the chunks that have none of those lanes.
 
 use crate::row::Row;
-use fearless_simd::{Level, dispatch, mask32x16, prelude::*, u32x16};
-use montleak_sim::core::lanes::{CHUNK, Mask, Words, chunks};
+use fearless_simd::{Bytes as _, Level, dispatch, mask32x16, prelude::*, u32x16, u64x8};
+use montleak_sim::core::lanes::{CHUNK, Mask, Word, Words, chunks};
 use montleak_simd::LANES;
 
 #[derive(Clone, Copy)]
@@ -16,9 +16,15 @@ pub struct Lanes {
 
 /// `Lanes::map`, with its function inlined so that the compiler can vectorise it.
 macro_rules! map {
+    ($lanes:expr, [$($input:expr),*] => $outputs:expr, |$values:pat_param| $body:expr) => {
+        map!($lanes, [$($input.into()),*], $outputs, |$values| $body)
+    };
     ($lanes:expr, $inputs:expr => $outputs:expr, |$values:pat_param| $body:expr) => {
+        map!($lanes, $inputs.map($crate::row::Row::word), $outputs, |$values| $body)
+    };
+    ($lanes:expr, $words:expr, $outputs:expr, |$values:pat_param| $body:expr) => {
         $lanes.map(
-            $inputs,
+            $words,
             $outputs,
             #[inline(always)]
             move |$values| $body,
@@ -32,47 +38,99 @@ impl Lanes {
     #[inline(always)]
     pub fn map<const I: usize, const O: usize>(
         &self,
-        inputs: [&Row; I],
+        inputs: [Word; I],
         outputs: [&mut Row; O],
         function: impl Fn([u32; I]) -> [u32; O] + Copy,
     ) {
-        if inputs.iter().all(|input| input.same().is_some()) {
-            let results = function(inputs.map(|input| input.0[0]));
-            for (output, result) in outputs.into_iter().zip(results) {
-                self.fill(output, result);
-            }
-            return;
+        let Some(values) = shared(&inputs) else {
+            return self.map_each(&inputs, outputs, function);
+        };
+        for (output, result) in outputs.into_iter().zip(function(values)) {
+            output.fill(result);
         }
-        let (inputs, outputs) = (inputs.map(|row| &**row), outputs.map(|row| &mut **row));
-        let mask = self.mask;
-        dispatch!(self.level, _ => map_chunks(mask, inputs, outputs, function));
     }
 
-    /// Other lanes get the value too.
+    #[inline(never)]
+    fn map_each<const I: usize, const O: usize>(
+        &self,
+        inputs: &[Word; I],
+        outputs: [&mut Row; O],
+        function: impl Fn([u32; I]) -> [u32; O] + Copy,
+    ) {
+        let outputs = outputs.map(Row::overwrite);
+        dispatch!(self.level, _ => {
+            let mut room = [const { None }; I];
+            map_chunks(self.mask, spread(inputs, &mut room), outputs, function)
+        });
+    }
+
+    /// As `map`, for a function with a 64-bit result, whose low and high words are the outputs.
     #[inline(always)]
-    pub fn fill(&self, to: &mut Row, value: u32) {
-        #[inline(never)]
-        fn store(level: Level, words: &mut Words, value: u32) {
-            dispatch!(level, simd => for chunk in words.0.as_chunks_mut::<CHUNK>().0 {
-                u32x16::splat(simd, value).store_slice(chunk);
-            });
+    pub fn map_long<const I: usize>(
+        &self,
+        inputs: [Word; I],
+        [low, high]: [&mut Row; 2],
+        function: impl Fn([u64; I]) -> u64 + Copy,
+    ) {
+        let Some(values) = shared(&inputs) else {
+            return self.map_each_long(&inputs, [low.overwrite(), high.overwrite()], function);
+        };
+        let result = function(values.map(u64::from));
+        low.fill(result as u32);
+        high.fill((result >> 32) as u32);
+    }
+
+    #[inline(never)]
+    fn map_each_long<const I: usize>(
+        &self,
+        inputs: &[Word; I],
+        outputs: [&mut Words; 2],
+        function: impl Fn([u64; I]) -> u64 + Copy,
+    ) {
+        dispatch!(self.level, simd => {
+            let mut room = [const { None }; I];
+            map_pairs(simd, self.mask, spread(inputs, &mut room), outputs, function)
+        });
+    }
+
+    /// Copies these lanes. Others may change too.
+    #[inline(always)]
+    pub fn assign<'a>(&self, to: &mut Row, from: impl Into<Word<'a>>) {
+        match from.into() {
+            Word::Same(value) => to.fill(value),
+            Word::Each(words) => self.assign_each(to.overwrite(), words),
         }
-        to.fill_by(value, |words| store(self.level, words, value));
+    }
+
+    #[inline(never)]
+    fn assign_each(&self, to: &mut Words, from: &Words) {
+        dispatch!(self.level, simd => for (number, _) in chunks(self.mask) {
+            u32x16::from_slice(simd, from.chunk(number)).store_slice(to.chunk_mut(number));
+        });
     }
 
     /// Copies these lanes, and no others.
-    #[inline(never)]
-    pub fn copy(&self, to: &mut Row, from: &Row) {
+    #[inline(always)]
+    pub fn copy<'a>(&self, to: &mut Row, from: impl Into<Word<'a>>) {
         if self.whole {
-            return map!(self, [from] => [to], |value| value);
+            self.assign(to, from);
+        } else {
+            self.blend(to, from.into());
         }
-        if to.same().is_some() && to.same() == from.same() {
+    }
+
+    #[inline(never)]
+    fn blend(&self, to: &mut Row, from: Word) {
+        if matches!(from, Word::Same(value) if to.same() == Some(value)) {
             return;
         }
-        let (to, from) = (&mut **to, &**from);
-        dispatch!(self.level, simd => for (number, part) in chunks(self.mask) {
-            let (old, new) = (u32x16::from_slice(simd, to.chunk(number)), u32x16::from_slice(simd, from.chunk(number)));
-            mask32x16::from_bitmask(simd, part.into()).select(new, old).store_slice(to.chunk_mut(number));
+        dispatch!(self.level, simd => {
+            let to = to.edit();
+            for (number, part) in chunks(self.mask) {
+                let old = u32x16::from_slice(simd, to.chunk(number));
+                let new = mask32x16::from_bitmask(simd, part.into()).select(from.chunk(simd, number), old);
+                new.store_slice(to.chunk_mut(number));
+            }
         });
     }
 
@@ -80,19 +138,19 @@ impl Lanes {
     #[inline(always)]
     pub fn take(&self, to: &mut Row, from: &mut Row) {
         if self.whole {
-            std::mem::swap(to, from);
+            to.take(from);
         } else {
-            self.copy(to, from);
+            self.blend(to, from.word());
         }
     }
 
     /// Those of the lanes that hold this value.
     #[inline(always)]
     pub fn holding(&self, row: &Row, value: u32) -> Mask {
-        match row.same() {
-            Some(same) if same == value => self.mask,
-            Some(_) => 0,
-            None => self.compare(row, value),
+        match row.word() {
+            Word::Same(same) if same == value => self.mask,
+            Word::Same(_) => 0,
+            Word::Each(words) => self.compare(words, value),
         }
     }
 
@@ -110,8 +168,8 @@ impl Lanes {
 
     /// The first lane's value.
     #[inline(always)]
-    pub fn first(&self, words: &Words) -> u32 {
-        words.0[self.mask.trailing_zeros() as usize % LANES]
+    pub fn first(&self, row: &Row) -> u32 {
+        row.lane(self.mask.trailing_zeros() as usize % LANES)
     }
 
     /// The value that all the lanes hold, or else those that agree with the first.
@@ -121,7 +179,7 @@ impl Lanes {
             return Ok(value);
         }
         let value = self.first(row);
-        let same = self.compare(row, value);
+        let same = self.holding(row, value);
         if same == self.mask {
             Ok(value)
         } else {
@@ -134,7 +192,7 @@ impl Lanes {
     pub fn settle(&self, row: &mut Row) -> Result<u32, Mask> {
         let value = self.common(row)?;
         if self.whole {
-            self.fill(row, value);
+            row.fill(value);
         }
         Ok(value)
     }
@@ -148,6 +206,37 @@ impl Lanes {
             whole: self.whole && mask == self.mask,
         }
     }
+}
+
+/// The inputs' values, if each is the same in all lanes.
+#[inline(always)]
+fn shared<const I: usize>(inputs: &[Word; I]) -> Option<[u32; I]> {
+    let mut values = [0; I];
+    for (value, input) in values.iter_mut().zip(inputs) {
+        let &Word::Same(same) = input else {
+            return None;
+        };
+        *value = same;
+    }
+    Some(values)
+}
+
+/// The lanes of each input. A value that they share is written out in `room`.
+#[inline(always)]
+fn spread<'a, const I: usize>(
+    inputs: &[Word<'a>; I],
+    room: &'a mut [Option<Words>; I],
+) -> [&'a Words; I] {
+    static ZEROS: Words = montleak_sim::core::lanes::Aligned([0; LANES]);
+    let mut found = [&ZEROS; I];
+    for ((found, input), room) in found.iter_mut().zip(inputs).zip(room) {
+        match *input {
+            Word::Each(words) => *found = words,
+            Word::Same(0) => {}
+            Word::Same(value) => *found = room.insert(Words::splat(value)),
+        }
+    }
+    found
 }
 
 #[inline(always)]
@@ -171,5 +260,40 @@ fn map_chunks<const I: usize, const O: usize>(
         for (output, result) in outputs.iter_mut().zip(results) {
             *output.chunk_mut(number) = result;
         }
+    }
+}
+
+/// Two neighbouring lanes share 64 bits, which each uses in turn, so no word moves far.
+#[inline(always)]
+fn map_pairs<S: Simd, const I: usize>(
+    simd: S,
+    mask: Mask,
+    inputs: [&Words; I],
+    [low, high]: [&mut Words; 2],
+    function: impl Fn([u64; I]) -> u64,
+) {
+    const LOW: u64 = 0xFFFF_FFFF;
+    for (number, _) in chunks(mask) {
+        let mut results = [[0; CHUNK / 2]; 2];
+        for (results, shift) in results.iter_mut().zip([0, 32]) {
+            let mut words = [[0; CHUNK / 2]; I];
+            for (words, input) in words.iter_mut().zip(inputs) {
+                let pairs: u64x8<S> = u32x16::from_slice(simd, input.chunk(number)).bitcast();
+                (pairs >> shift & LOW).store_slice(words);
+            }
+            for (pair, result) in results.iter_mut().enumerate() {
+                *result = function(std::array::from_fn(|input| words[input][pair]));
+            }
+        }
+        let (even, odd) = (
+            u64x8::from_slice(simd, &results[0]),
+            u64x8::from_slice(simd, &results[1]),
+        );
+        (even & LOW | odd << 32)
+            .bitcast::<u32x16<S>>()
+            .store_slice(low.chunk_mut(number));
+        (even >> 32 | odd & !LOW)
+            .bitcast::<u32x16<S>>()
+            .store_slice(high.chunk_mut(number));
     }
 }

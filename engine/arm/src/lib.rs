@@ -8,6 +8,7 @@ mod architecture;
 mod decode;
 pub mod device;
 mod execute;
+mod flags;
 mod flow;
 pub mod instruction;
 mod lanewise;

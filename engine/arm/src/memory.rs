@@ -4,7 +4,7 @@
 use crate::device::Device;
 use crate::row::Row;
 use montleak_sim::core::fault::Kind;
-
+use montleak_sim::core::lanes::Word;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,23 +21,6 @@ impl Contents {
         Self {
             ram: vec![0; device.ram.len() / 4],
             peripherals: device.stated.iter().copied().collect(),
-        }
-    }
-}
-
-/// A word in every lane.
-#[derive(Clone, Copy)]
-pub enum Word<'a> {
-    Same(u32),
-    Each(&'a Row),
-}
-
-impl Word<'_> {
-    #[inline]
-    pub fn lane(self, lane: usize) -> u32 {
-        match self {
-            Self::Same(value) => value,
-            Self::Each(words) => words.0[lane],
         }
     }
 }
@@ -89,21 +72,21 @@ impl Memory {
         let mut contents = Contents::clone(&self.start);
         for (&address, row) in self.written.iter().zip(&self.rows) {
             match contents.ram.get_mut(self.ram_index(address)) {
-                Some(word) => *word = row.0[lane],
+                Some(word) => *word = row.lane(lane),
                 None => {
-                    contents.peripherals.insert(address, row.0[lane]);
+                    contents.peripherals.insert(address, row.lane(lane));
                 }
             }
         }
         contents
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, address: u32) -> Result<Word<'_>, Kind> {
         let index = self.ram_index(address);
         match self.ram.get(index) {
             Some(&UNWRITTEN) => Ok(Word::Same(self.start.ram[index])),
-            Some(&row) => Ok(Word::Each(&self.rows[row as usize])),
+            Some(&row) => Ok(self.rows[row as usize].word()),
             None => match self.device.flash_word(address) {
                 Some(word) => Ok(Word::Same(word)),
                 None => self.peripheral(address),
@@ -117,36 +100,25 @@ impl Memory {
             return Err(Kind::WildAddress(address));
         }
         Ok(match self.peripherals.get(&(address & !3)) {
-            Some(&row) => Word::Each(&self.rows[row as usize]),
+            Some(&row) => self.rows[row as usize].word(),
             None => Word::Same(*self.start.peripherals.get(&(address & !3)).unwrap_or(&0)),
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word_mut(&mut self, address: u32) -> Result<&mut Row, Kind> {
-        self.row(address, true)
-    }
-
-    /// As `word_mut`, for a caller that will overwrite all the lanes in use.
-    #[inline]
-    pub(crate) fn word_to_overwrite(&mut self, address: u32) -> Result<&mut Row, Kind> {
-        self.row(address, false)
-    }
-
-    #[inline]
-    fn row(&mut self, address: u32, keep: bool) -> Result<&mut Row, Kind> {
         match self.ram.get(self.ram_index(address)) {
             Some(&row) if row != UNWRITTEN => Ok(&mut self.rows[row as usize]),
-            _ => self.other_row(address, keep),
+            _ => self.other_row(address),
         }
     }
 
-    fn other_row(&mut self, address: u32, keep: bool) -> Result<&mut Row, Kind> {
+    fn other_row(&mut self, address: u32) -> Result<&mut Row, Kind> {
+        if let Some(&row) = self.peripherals.get(&(address & !3)) {
+            return Ok(&mut self.rows[row as usize]);
+        }
         let (index, next) = (self.ram_index(address), self.written.len());
-        let old = match self.word(address)? {
-            Word::Each(_) => return Ok(&mut self.rows[self.peripherals[&(address & !3)] as usize]),
-            Word::Same(old) => old,
-        };
+        let old = self.word(address)?.lane(0);
         match self.ram.get_mut(index) {
             Some(row) => *row = next as u32,
             None if self.device.is_peripheral(address) => {
@@ -156,8 +128,7 @@ impl Memory {
         }
         self.written.push(address & !3);
         match self.rows.get_mut(next) {
-            Some(row) if keep => row.fill(old),
-            Some(_) => {}
+            Some(row) => row.fill(old),
             None => self.rows.push(Row::splat(old)),
         }
         Ok(&mut self.rows[next])
@@ -177,10 +148,10 @@ impl Memory {
     #[inline]
     pub fn write(&mut self, address: u32, size: u8, lane: usize, value: u32) -> Result<(), Kind> {
         let (shift, field) = (8 * (address % 4), low_bytes(size));
-        let word = &mut self.word_mut(address)?.0[lane];
+        let word = &mut self.word_mut(address)?.edit().0[lane];
         *word = *word & !(field << shift) | (value & field) << shift;
         if address % 4 + u32::from(size) > 4 {
-            let word = &mut self.word_mut((address | 3).wrapping_add(1))?.0[lane];
+            let word = &mut self.word_mut((address | 3).wrapping_add(1))?.edit().0[lane];
             *word = *word & !(field >> (32 - shift)) | (value & field) >> (32 - shift);
         }
         Ok(())

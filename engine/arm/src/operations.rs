@@ -3,6 +3,7 @@
 use crate::instruction::*;
 use crate::lanewise::{Lanes, map};
 use crate::row::Row;
+use crate::state::Registers;
 
 /// The shifted value, and the carry in bit 0. `amount` is from 1 to 255.
 #[inline(always)]
@@ -141,9 +142,49 @@ pub struct Outputs<'a> {
     pub flags: &'a mut Row,
 }
 
-/// Computes `op`, and says whether it has filled `flags` with a new APSR. Of the operations that
-/// `set_flags` applies to, only additions and subtractions do.
+/// Computes the operation on `b` and its other operands, and says whether it has filled `flags`
+/// with a new APSR. Of the operations that `set_flags` applies to, only additions and subtractions
+/// do.
+#[inline(always)]
 pub fn apply(
+    lanes: &Lanes,
+    compute: &Compute,
+    set_flags: bool,
+    (b, registers): (&Row, &Registers),
+    out: Outputs,
+) -> bool {
+    let (op, a) = (compute.op, &registers[compute.a]);
+    let accumulator = || [&registers[compute.c], &registers[compute.d]];
+    match op {
+        Op::Mov => lanes.assign(out.low, b),
+        Op::And => map!(lanes, [a, b] => [out.low], |[a, b]| [a & b]),
+        Op::Orr => map!(lanes, [a, b] => [out.low], |[a, b]| [a | b]),
+        Op::Eor => map!(lanes, [a, b] => [out.low], |[a, b]| [a ^ b]),
+        Op::Add if !set_flags => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_add(b)]),
+        Op::Sub if !set_flags => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_sub(b)]),
+        Op::Add | Op::Adc | Op::Sub | Op::Sbc => {
+            add(lanes, op, set_flags, [a, b, &registers[APSR]], out);
+            return set_flags;
+        }
+        Op::MulLong { signed: false } if compute.c == ZERO => {
+            lanes.map_long([a, b].map(Row::word), [out.low, out.high], |[a, b]| a * b)
+        }
+        Op::Umaal => {
+            let [c, d] = accumulator();
+            let inputs = [a, b, c, d].map(Row::word);
+            lanes.map_long(inputs, [out.low, out.high], |[a, b, c, d]| a * b + c + d)
+        }
+        _ => {
+            let [c, d] = accumulator();
+            return apply_rarer(lanes, op, set_flags, [a, b, c, d, &registers[APSR]], out);
+        }
+    }
+    false
+}
+
+/// The operations that `apply` leaves out, to keep its callers small.
+#[inline(never)]
+fn apply_rarer(
     lanes: &Lanes,
     op: Op,
     set_flags: bool,
@@ -152,22 +193,28 @@ pub fn apply(
 ) -> bool {
     let Outputs { low, high, flags } = out;
     match op {
-        Op::Mov => map!(lanes, [b] => [low], |b| b),
+        Op::Mov
+        | Op::And
+        | Op::Orr
+        | Op::Eor
+        | Op::Add
+        | Op::Adc
+        | Op::Sub
+        | Op::Sbc
+        | Op::Umaal => {
+            unreachable!("`apply` computes {op:?}")
+        }
         Op::Mvn => map!(lanes, [b] => [low], |[b]| [!b]),
-        Op::And => map!(lanes, [a, b] => [low], |[a, b]| [a & b]),
         Op::Bic => map!(lanes, [a, b] => [low], |[a, b]| [a & !b]),
-        Op::Orr => map!(lanes, [a, b] => [low], |[a, b]| [a | b]),
         Op::Orn => map!(lanes, [a, b] => [low], |[a, b]| [a | !b]),
-        Op::Eor => map!(lanes, [a, b] => [low], |[a, b]| [a ^ b]),
-        Op::Add if !set_flags => map!(lanes, [a, b] => [low], |[a, b]| [a.wrapping_add(b)]),
-        Op::Sub if !set_flags => map!(lanes, [a, b] => [low], |[a, b]| [a.wrapping_sub(b)]),
-        Op::Add | Op::Adc | Op::Sub | Op::Sbc | Op::Rsb | Op::Rsc => {
-            let [a, b] = if matches!(op, Op::Rsb | Op::Rsc) {
-                [b, a]
-            } else {
-                [a, b]
-            };
-            add(lanes, op, [a, b, apsr], [low, flags]);
+        Op::Rsb | Op::Rsc => {
+            add(
+                lanes,
+                op,
+                set_flags,
+                [b, a, apsr],
+                Outputs { low, high, flags },
+            );
             return set_flags;
         }
         Op::MovePair => map!(lanes, [a, b] => [low, high], |pair| pair),
@@ -186,14 +233,13 @@ pub fn apply(
         Op::Revsh => map!(lanes, [b] => [low], |[b]| [half(b.swap_bytes(), true) as u32]),
         Op::Mul => map!(lanes, [a, b, c] => [low], |[a, b, c]| [c.wrapping_add(a.wrapping_mul(b))]),
         Op::Mls => map!(lanes, [a, b, c] => [low], |[a, b, c]| [c.wrapping_sub(a.wrapping_mul(b))]),
-        Op::MulLong { signed: false } => map!(lanes, [a, b, c, d] => [low, high], |[a, b, c, d]| {
-            split(joined(c, d).wrapping_add(u64::from(a) * u64::from(b)))
-        }),
+        Op::MulLong { signed: false } => {
+            lanes.map_long([a, b, c, d].map(Row::word), [low, high], |[a, b, c, d]| {
+                (a * b).wrapping_add(d << 32 | c)
+            })
+        }
         Op::MulLong { signed: true } => map!(lanes, [a, b, c, d] => [low, high], |[a, b, c, d]| {
             split(joined(c, d).wrapping_add_signed(wide(a) * wide(b)))
-        }),
-        Op::Umaal => map!(lanes, [a, b, c, d] => [low, high], |[a, b, c, d]| {
-            split(u64::from(a) * u64::from(b) + u64::from(c) + u64::from(d))
         }),
         Op::MulHalves {
             a_top,
@@ -251,13 +297,20 @@ pub fn apply(
 }
 
 /// Every addition and subtraction is `a + b + carry`, or `a + !b + carry`.
-fn add(lanes: &Lanes, op: Op, inputs: [&Row; 3], outputs: [&mut Row; 2]) {
+#[inline(always)]
+fn add(lanes: &Lanes, op: Op, set_flags: bool, inputs: [&Row; 3], out: Outputs) {
     let invert = all_ones(!matches!(op, Op::Add | Op::Adc));
     let uses_carry = u32::from(matches!(op, Op::Adc | Op::Sbc | Op::Rsc));
     let fixed_carry = u32::from(matches!(op, Op::Sub | Op::Rsb));
-    map!(lanes, inputs => outputs, |[a, b, apsr]| {
-        let b = b ^ invert;
-        let sum = a.wrapping_add(b).wrapping_add(apsr >> 29 & uses_carry | fixed_carry);
+    let sum = move |a: u32, b: u32, apsr: u32| {
+        a.wrapping_add(b ^ invert)
+            .wrapping_add(apsr >> 29 & uses_carry | fixed_carry)
+    };
+    if !set_flags {
+        return map!(lanes, inputs => [out.low], |[a, b, apsr]| [sum(a, b, apsr)]);
+    }
+    map!(lanes, inputs => [out.low, out.flags], |[a, b, apsr]| {
+        let (sum, b) = (sum(a, b, apsr), b ^ invert);
         let (carries, overflows) = (a & b | (a | b) & !sum, (sum ^ a) & (sum ^ b));
         let nzcv = sum & N | flag(sum == 0, Z) | carries >> 2 & C | overflows >> 3 & V;
         [sum, apsr & !(N | Z | C | V) | nzcv]
@@ -266,8 +319,9 @@ fn add(lanes: &Lanes, op: Op, inputs: [&Row; 3], outputs: [&mut Row; 2]) {
 
 /// No SIMD path divides integers, so this goes lane by lane.
 fn divide(lanes: &Lanes, signed: bool, [a, b]: [&Row; 2], low: &mut Row) {
+    let low = low.overwrite();
     for lane in montleak_sim::core::lanes::each(lanes.mask) {
-        low.0[lane] = match (a.0[lane], b.0[lane]) {
+        low.0[lane] = match (a.lane(lane), b.lane(lane)) {
             (_, 0) => 0,
             (a, b) if signed => (a as i32).wrapping_div(b as i32) as u32,
             (a, b) => a / b,

@@ -133,7 +133,11 @@ impl State {
     }
 
     pub fn snapshot(&self, lane: usize, sp: u32) -> Snapshot {
-        let mut registers = self.registers.0.each_ref().map(|register| register.0[lane]);
+        let mut registers = self
+            .registers
+            .0
+            .each_ref()
+            .map(|register| register.lane(lane));
         registers[usize::from(SP)] = sp;
         Snapshot {
             registers,

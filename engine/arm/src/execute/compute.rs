@@ -6,17 +6,29 @@ use crate::instruction::*;
 use crate::lanewise::map;
 use crate::leakage::Source;
 use crate::operations::{self, Outputs};
+use crate::row::Row;
+use crate::state::Registers;
 use crate::timing::DataTime;
+use montleak_sim::core::probe::Probe;
 
-impl Executor<'_, '_> {
+/// The value of an operand, after `Executor::prepare`.
+#[inline(always)]
+pub(super) fn second_operand<'a>(
+    operand: Operand,
+    registers: &'a Registers,
+    prepared: &'a Row,
+) -> &'a Row {
+    match operand {
+        Operand::Register(register) => &registers[register],
+        _ => prepared,
+    }
+}
+
+impl<P: Probe> Executor<'_, P> {
     /// Puts an operand in `scratch.operand`, unless it is a plain register. Says whether
     /// `scratch.carried` has the APSR with the operand's carry, which it has only if `carry`.
     #[inline(always)]
     pub(super) fn prepare(&mut self, operand: Operand, carry: bool) -> bool {
-        operand
-            .registers()
-            .into_iter()
-            .for_each(|register| self.show(register));
         let (lanes, registers, scratch) = (&self.lanes, &*self.registers, &mut *self.scratch);
         let apsr = &registers[APSR];
         match operand {
@@ -27,7 +39,7 @@ impl Executor<'_, '_> {
                 });
             }
             Operand::Immediate(value) | Operand::Rotated(value) => {
-                lanes.fill(&mut scratch.operand, value);
+                scratch.operand.fill(value);
                 return false;
             }
             Operand::Shifted(register, kind, amount) => {
@@ -54,28 +66,42 @@ impl Executor<'_, '_> {
         carry
     }
 
-    #[inline]
     pub(super) fn compute(&mut self, compute: &Compute) -> Done {
-        let set_flags = compute.flags.applies_in(self.group);
-        let carried = self.prepare(compute.b, set_flags);
-        [compute.a, compute.c, compute.d]
-            .into_iter()
-            .for_each(|register| self.show(register));
-        let (lanes, registers, scratch) = (&self.lanes, &*self.registers, &mut *self.scratch);
-        let [a, c, d, apsr] =
-            [compute.a, compute.c, compute.d, APSR].map(|register| &registers[register]);
-        let b = match compute.b {
-            Operand::Register(register) => &registers[register],
-            _ => &scratch.operand,
+        let has_flags = self.evaluate(compute, compute.flags.applies_in(self.group));
+        let shared = match compute.low {
+            Some(SP | PC) => self.lanes.common(&self.scratch.low)?,
+            _ => 0,
         };
+        if let Some(time) = DataTime::of(self.program.device.core, compute) {
+            self.take_data_time(compute, time);
+        }
+        let low = compute.low.filter(|&low| low != SP && low != PC);
+        self.retire(compute, has_flags, low);
+        match compute.low {
+            Some(PC) => return Ok(self.jump_within_state(shared)),
+            Some(SP) => self.set_stack_pointer(shared)?,
+            _ => {}
+        }
+        Ok(Effect::None)
+    }
+
+    /// Puts the results in `scratch`, and says whether they include a new APSR.
+    #[inline(always)]
+    pub(super) fn evaluate(&mut self, compute: &Compute, set_flags: bool) -> bool {
+        let carried = self.prepare(compute.b, set_flags);
+        let (lanes, registers, scratch) = (&self.lanes, &*self.registers, &mut *self.scratch);
+        let (a, apsr) = (&registers[compute.a], &registers[APSR]);
+        let b = second_operand(compute.b, registers, &scratch.operand);
         let outputs = Outputs {
             low: &mut scratch.low,
             high: &mut scratch.high,
             flags: &mut scratch.flags,
         };
-        let has_flags =
-            operations::apply(lanes, compute.op, set_flags, [a, b, c, d, apsr], outputs);
-        if set_flags && !has_flags {
+        let has_flags = operations::apply(lanes, compute, set_flags, (b, registers), outputs);
+        if !set_flags {
+            return has_flags;
+        }
+        if !has_flags {
             let top = if compute.high.is_some() {
                 &scratch.high
             } else {
@@ -85,47 +111,49 @@ impl Executor<'_, '_> {
             operations::set_sign_and_zero(lanes, [&scratch.low, top, apsr], &mut scratch.flags);
         }
         // The old flags are an input of every addition, though they seldom matter.
-        if set_flags && apsr.same().is_none() && a.same().is_some() && b.same().is_some() {
+        if apsr.same().is_none() && a.same().is_some() && b.same().is_some() {
             let _ = lanes
                 .settle(&mut scratch.low)
                 .and_then(|_| lanes.settle(&mut scratch.flags));
         }
-        let shared = match compute.low {
-            Some(SP | PC) => lanes.common(&scratch.low)?,
-            _ => 0,
-        };
-        if let Some(time) = DataTime::of(self.program.device.core, compute) {
-            let extra = [&mut scratch.spare];
-            // One loop for each rule, so that each can be vectorised.
-            match time {
-                DataTime::LeadingBytes { signed } => {
-                    map!(lanes, [a, b] => extra, |[a, b]| [DataTime::LeadingBytes { signed }.extra(a, b)])
-                }
-                DataTime::ZeroHalves { signed, accumulate } => {
-                    map!(lanes, [a, b] => extra, |[a, b]| [DataTime::ZeroHalves { signed, accumulate }.extra(a, b)])
-                }
-                DataTime::Quotient { signed } => {
-                    map!(lanes, [a, b] => extra, |[a, b]| [DataTime::Quotient { signed }.extra(a, b)])
-                }
+        true
+    }
+
+    fn take_data_time(&mut self, compute: &Compute, time: DataTime) {
+        let (lanes, scratch) = (&self.lanes, &mut *self.scratch);
+        let a = &self.registers[compute.a];
+        let b = second_operand(compute.b, self.registers, &scratch.operand);
+        let extra = [&mut scratch.spare];
+        // One loop for each rule, so that each can be vectorised.
+        match time {
+            DataTime::LeadingBytes { signed } => {
+                map!(lanes, [a, b] => extra, |[a, b]| [DataTime::LeadingBytes { signed }.extra(a, b)])
             }
-            self.wires.meter.lengthen(lanes, &scratch.spare);
+            DataTime::ZeroHalves { signed, accumulate } => {
+                map!(lanes, [a, b] => extra, |[a, b]| [DataTime::ZeroHalves { signed, accumulate }.extra(a, b)])
+            }
+            DataTime::Quotient { signed } => {
+                map!(lanes, [a, b] => extra, |[a, b]| [DataTime::Quotient { signed }.extra(a, b)])
+            }
         }
+        self.wires.meter.lengthen(lanes, &scratch.spare);
+    }
+
+    /// Shows the results to the power model, and moves them from `scratch` to their registers.
+    #[inline(always)]
+    pub(super) fn retire(&mut self, compute: &Compute, has_flags: bool, low: Option<Register>) {
         if self.wires.is_powered() {
             self.drive_buses(compute);
         }
-        if set_flags || has_flags {
+        if has_flags {
             self.write(APSR, When::LAST, |scratch| &mut scratch.flags);
         }
         if let Some(high) = compute.high {
             self.write(high, When::LAST, |scratch| &mut scratch.high);
         }
-        match compute.low {
-            Some(PC) => return Ok(self.jump_within_state(shared)),
-            Some(SP) => self.set_stack_pointer(shared)?,
-            Some(low) => self.write(low, When::LAST, |scratch| &mut scratch.low),
-            None => {}
+        if let Some(low) = low {
+            self.write(low, When::LAST, |scratch| &mut scratch.low);
         }
-        Ok(Effect::None)
     }
 
     /// A bus that the instruction does not use keeps its value. Two words on one bus go in turn.
@@ -137,15 +165,10 @@ impl Executor<'_, '_> {
             &mut self.wires,
         );
         let [shifted, amount] = compute.b.registers();
-        let b = if shifted == ZERO {
-            &scratch.operand
-        } else {
-            &registers[shifted]
-        };
-        let b = if compute.b == Operand::Register(ZERO) {
-            &registers[ZERO]
-        } else {
-            b
+        let b = match compute.b {
+            Operand::Register(register) => &registers[register],
+            _ if shifted == ZERO => &scratch.operand,
+            _ => &registers[shifted],
         };
         wires.drive(lanes, Bus::OperandB, When::First, b);
         for a in [amount, compute.a].into_iter().filter(|&a| a != ZERO) {
@@ -154,7 +177,7 @@ impl Executor<'_, '_> {
                 lanes,
                 Source::OperandsDistance,
                 When::First,
-                [&registers[a], b],
+                [registers[a].word(), b.word()],
             );
         }
         for c in [compute.c, compute.d].into_iter().filter(|&c| c != ZERO) {

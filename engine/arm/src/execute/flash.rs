@@ -9,11 +9,10 @@ use crate::instruction::Action;
 use crate::leakage::Source::{self, *};
 use montleak_sim::core::Architecture;
 use montleak_sim::core::lanes::Mask;
+use montleak_sim::core::probe::Probe;
 
 const AHEAD: u32 = 2;
 const LINE_WORDS: u32 = 4;
-
-pub(super) const FETCH_SOURCES: [Source; 4] = [FlashWord, FlashLine, FlashJump, FlashResume];
 
 fn is_direct(action: &Action) -> Option<u32> {
     match *action {
@@ -27,7 +26,13 @@ fn changes_line(from: u32, to: u32) -> bool {
     (from / 4 + AHEAD) / LINE_WORDS != to / 4 / LINE_WORDS
 }
 
-impl Executor<'_, '_> {
+impl<P: Probe> Executor<'_, P> {
+    #[inline(always)]
+    pub(super) fn models_fetches(&self) -> bool {
+        self.wires
+            .models_any([FlashWord, FlashLine, FlashJump, FlashResume])
+    }
+
     /// Counts the fetches that go with an instruction that ends in this way.
     #[inline(never)]
     pub(super) fn fetch_code(&mut self, ending: &Ending) {
@@ -106,9 +111,7 @@ impl Executor<'_, '_> {
     /// `cycle` counts from the instruction's first.
     pub(super) fn event(&mut self, lanes: Mask, source: Source, cycle: u8) {
         if lanes != 0 {
-            let whole = self.lanes.whole && lanes == self.lanes.mask;
-            self.wires
-                .event(self.lanes.level, lanes, whole, source, cycle);
+            self.wires.event(&self.lanes.only(lanes), source, cycle);
         }
     }
 }

@@ -3,18 +3,20 @@
 //! Lanes nearly always have the same address, and then a word moves in all of them at once.
 //! Otherwise the access goes lane by lane.
 
+use super::compute::second_operand;
 use super::wires::{Bus, When};
 use super::{Done, Effect, Executor, Scratch};
 use crate::device::Core;
 use crate::instruction::*;
 use crate::lanewise::map;
 use crate::leakage::Source;
-use crate::memory::{Word, low_bytes};
+use crate::memory::low_bytes;
 use crate::operations::extended;
 use crate::row::Row;
 use crate::timing;
 use montleak_sim::core::fault::Kind;
-use montleak_sim::core::lanes::each;
+use montleak_sim::core::lanes::{Word, each};
+use montleak_sim::core::probe::Probe;
 use montleak_sim::core::turn::Access;
 
 #[derive(Clone, Copy)]
@@ -37,7 +39,7 @@ impl Address {
     fn of(self, lane: usize, addresses: &Row) -> u32 {
         match self {
             Self::Same(address) => address,
-            Self::Each(offset) => addresses.0[lane].wrapping_add(offset),
+            Self::Each(offset) => addresses.lane(lane).wrapping_add(offset),
         }
     }
 }
@@ -68,8 +70,51 @@ impl Beat {
     }
 }
 
-impl Executor<'_, '_> {
-    #[inline]
+impl<P: Probe> Executor<'_, P> {
+    /// Runs a plain transfer, if all lanes have one aligned address in RAM or, to load, in flash.
+    #[inline(always)]
+    pub(super) fn transfer_plainly(&mut self, transfer: &Transfer) -> Option<()> {
+        let &Transfer {
+            load,
+            size,
+            register,
+            index,
+            ..
+        } = transfer;
+        let mut shared = |register| self.lanes.settle(&mut self.registers[register]).ok();
+        let base = shared(transfer.base)?;
+        let offset = match transfer.offset {
+            Operand::Immediate(offset) => offset,
+            Operand::Register(offset) if !transfer.down => shared(offset)?,
+            Operand::Shifted(offset, Shift::Lsl, by) if !transfer.down => {
+                shared(offset)?.unbounded_shl(by.into())
+            }
+            _ => return None,
+        };
+        let (moved, device) = (base.wrapping_add(offset), &*self.program.device);
+        let address = if index == Index::After { base } else { moved };
+        let inside = device.ram.contains(&address) || load && device.flash_word(address).is_some();
+        if !inside || address & (u32::from(size) - 1) != 0 {
+            return None;
+        }
+        self.drive_base(transfer.base, transfer.offset);
+        let beat = Beat {
+            address: Address::Same(address),
+            size,
+            back: 0,
+        };
+        let done = if load {
+            self.load(beat, transfer.signed, register)
+        } else {
+            self.store(beat, register)
+        };
+        done.expect("the address lies in memory");
+        if index != Index::Offset {
+            self.write_constant(transfer.base, moved);
+        }
+        Some(())
+    }
+
     pub(super) fn transfer(&mut self, transfer: &Transfer) -> Done {
         let &Transfer {
             load,
@@ -209,8 +254,6 @@ impl Executor<'_, '_> {
     }
 
     pub(super) fn table(&mut self, base: Register, index: Register, size: u8) -> Done {
-        self.show(base);
-        self.show(index);
         let (bases, indices) = (&self.registers[base], &self.registers[index]);
         map!(self.lanes, [bases, indices] => [&mut self.scratch.addresses], |[base, index]| {
             [base.wrapping_add(index.wrapping_mul(size.into()))]
@@ -237,19 +280,12 @@ impl Executor<'_, '_> {
 
     #[inline(always)]
     fn address_in(&mut self, base: Register) -> Address {
-        match base {
-            SP => Address::Same(self.group.sp),
-            PC => Address::Same(self.instruction.pc_operand),
-            ZERO => Address::Same(0),
-            _ => self.lanes.settle(&mut self.registers[base]).map_or_else(
-                |_| {
-                    self.lanes
-                        .copy(&mut self.scratch.addresses, &self.registers[base]);
-                    Address::Each(0)
-                },
-                Address::Same,
-            ),
+        if let Ok(address) = self.lanes.settle(&mut self.registers[base]) {
+            return Address::Same(address);
         }
+        self.lanes
+            .assign(&mut self.scratch.addresses, &self.registers[base]);
+        Address::Each(0)
     }
 
     fn computed_address(&self) -> Address {
@@ -268,7 +304,6 @@ impl Executor<'_, '_> {
             let moved = base.wrapping_add(offset);
             return (Address::Same(if after { base } else { moved }), Some(moved));
         }
-        self.show(transfer.base);
         self.prepare(transfer.offset, false);
         let Scratch {
             operand,
@@ -276,10 +311,7 @@ impl Executor<'_, '_> {
             high,
             ..
         } = &mut *self.scratch;
-        let offsets = match transfer.offset {
-            Operand::Register(register) => &self.registers[register],
-            _ => operand,
-        };
+        let offsets = second_operand(transfer.offset, self.registers, operand);
         let down = transfer.down;
         map!(self.lanes, [&self.registers[transfer.base], offsets] => [addresses, high], |[base, offset]| {
             let moved = base.wrapping_add(if down { offset.wrapping_neg() } else { offset });
@@ -301,13 +333,14 @@ impl Executor<'_, '_> {
         };
         let Address::Same(address) = address else {
             let (addresses, mut any) = (&self.scratch.addresses, 0);
+            let extras = self.scratch.spare.overwrite();
             for lane in each(self.lanes.mask) {
                 let own = address.of(lane, addresses);
                 if device.is_peripheral(own) {
-                    return Err(self.lanes.holding(addresses, addresses.0[lane]).into());
+                    return Err(self.lanes.holding(addresses, addresses.lane(lane)).into());
                 }
-                self.scratch.spare.0[lane] = extra(own)?.into();
-                any |= self.scratch.spare.0[lane];
+                extras.0[lane] = extra(own)?.into();
+                any |= extras.0[lane];
             }
             if any != 0 {
                 self.wires.meter.lengthen(&self.lanes, &self.scratch.spare);
@@ -331,7 +364,12 @@ impl Executor<'_, '_> {
         match address {
             Address::Same(address) => Address::Same(address & !3),
             Address::Each(_) => {
-                each(self.lanes.mask).for_each(|lane| self.scratch.addresses.0[lane] &= !3);
+                self.scratch
+                    .addresses
+                    .edit()
+                    .0
+                    .iter_mut()
+                    .for_each(|address| *address &= !3);
                 address
             }
         }
@@ -354,10 +392,8 @@ impl Executor<'_, '_> {
         {
             let shift = 8 * (address % 4);
             match self.memory.word(address)? {
-                Word::Same(word) => self.lanes.fill(to, word >> shift & field),
-                Word::Each(words) => {
-                    map!(self.lanes, [words] => [to], |[word]| [word >> shift & field])
-                }
+                word if size == 4 => self.lanes.assign(to, word),
+                word => map!(self.lanes, [word] => [to], |[word]| [word >> shift & field]),
             }
             return Ok(());
         }
@@ -368,7 +404,7 @@ impl Executor<'_, '_> {
     fn read_each(&mut self, address: Address, size: u8, pick: Pick) -> Result<(), Kind> {
         let (to, addresses) = pick(self.scratch);
         let (to, rotates) = (
-            &mut **to,
+            to.overwrite(),
             size == 4 && self.program.device.core == Core::Arm7tdmi,
         );
         for lane in each(self.lanes.mask) {
@@ -417,15 +453,11 @@ impl Executor<'_, '_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, mut beat: Beat, register: Register) -> Result<(), Kind> {
-        match register {
+        if register == PC {
             // The ARM7TDMI has fetched one more instruction by then.
-            PC => self.lanes.fill(
-                &mut self.registers[PC],
-                self.instruction.pc_operand.wrapping_add(4),
-            ),
-            _ => self.show(register),
+            self.registers[PC].fill(self.instruction.pc_operand.wrapping_add(4));
         }
         if beat.size == 4 && self.program.device.core == Core::Arm7tdmi {
             beat.address = self.aligned(beat.address);
@@ -436,18 +468,13 @@ impl Executor<'_, '_> {
         let (lanes, value) = (&self.lanes, &self.registers[register]);
         match beat.address {
             Address::Same(address) if address % 4 == 0 && beat.size == 4 => {
-                let word = if lanes.whole {
-                    self.memory.word_to_overwrite(address)
-                } else {
-                    self.memory.word_mut(address)
-                };
-                lanes.copy(word?, value);
+                lanes.copy(self.memory.word_mut(address)?, value);
             }
             Address::Same(address) if address % 4 + u32::from(beat.size) <= 4 => {
                 let (word, shift) = (self.memory.word_mut(address)?, 8 * (address % 4));
                 let field = low_bytes(beat.size) << shift;
-                map!(lanes, [word, value] => [&mut self.scratch.spare], |[word, value]| [word & !field | value << shift & field]);
-                lanes.copy(word, &self.scratch.spare);
+                map!(lanes, [&*word, value] => [&mut self.scratch.spare], |[word, value]| [word & !field | value << shift & field]);
+                lanes.take(word, &mut self.scratch.spare);
             }
             address => {
                 for lane in each(lanes.mask) {
@@ -455,7 +482,7 @@ impl Executor<'_, '_> {
                         address.of(lane, &self.scratch.addresses),
                         beat.size,
                         lane,
-                        value.0[lane],
+                        value.lane(lane),
                     )?;
                 }
             }
@@ -469,7 +496,6 @@ impl Executor<'_, '_> {
         if !self.wires.is_powered() {
             return;
         }
-        self.show(base);
         for (bus, register) in [
             (Bus::OperandA, base),
             (Bus::OperandB, offset.registers()[0]),
@@ -489,16 +515,16 @@ impl Executor<'_, '_> {
             addresses, spare, ..
         } = &mut *self.scratch;
         match beat.address {
-            Address::Same(address) => self.lanes.fill(spare, address),
+            Address::Same(address) => spare.fill(address),
             Address::Each(offset) => {
-                map!(self.lanes, [addresses] => [spare], |[address]| [address.wrapping_add(offset)])
+                map!(self.lanes, [&*addresses] => [spare], |[address]| [address.wrapping_add(offset)])
             }
         }
         self.wires.drive(
             &self.lanes,
             Bus::Address,
             When::BeforeLast(beat.back + 1),
-            spare,
+            &*spare,
         );
     }
 
@@ -526,8 +552,9 @@ impl Executor<'_, '_> {
                 ..
             },
         ) = (&self.lanes, beat.when(), &mut *self.scratch);
-        self.wires.weigh(lanes, Source::LoadWeight, when, low);
-        self.wires.drive(lanes, Bus::Data, when, low);
+        self.wires
+            .weigh(lanes, Source::LoadWeight, when, low.word());
+        self.wires.drive(lanes, Bus::Data, when, &*low);
         if !self.wires.models(Source::LoadBusDistance) {
             return Ok(());
         }
@@ -535,20 +562,14 @@ impl Executor<'_, '_> {
         let word = match beat.address {
             Address::Same(address) => self.memory.word(address)?,
             address => {
+                let words = spare.overwrite();
                 for lane in each(lanes.mask) {
-                    spare.0[lane] = self.memory.word(address.of(lane, addresses))?.lane(lane);
+                    words.0[lane] = self.memory.word(address.of(lane, addresses))?.lane(lane);
                 }
-                self.wires.drive(lanes, Bus::Load, when, spare);
-                return Ok(());
+                Word::Each(words)
             }
         };
-        match word {
-            Word::Each(words) => self.wires.drive(lanes, Bus::Load, when, words),
-            Word::Same(word) => {
-                lanes.fill(spare, word);
-                self.wires.drive(lanes, Bus::Load, when, spare);
-            }
-        }
+        self.wires.drive(lanes, Bus::Load, when, word);
         Ok(())
     }
 
@@ -580,8 +601,12 @@ impl Executor<'_, '_> {
         }
         self.wires.drive(lanes, Bus::Store, when, stored);
         self.wires.drive(lanes, Bus::Data, when, stored);
-        self.wires
-            .count(lanes, Source::StoreDistance, when, [stored, old]);
+        self.wires.count(
+            lanes,
+            Source::StoreDistance,
+            when,
+            [stored.word(), old.word()],
+        );
         Ok(())
     }
 }

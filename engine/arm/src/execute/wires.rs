@@ -3,9 +3,8 @@
 use crate::lanewise::Lanes;
 use crate::leakage::Source::{self, *};
 use crate::row::Row;
-use fearless_simd::Level;
-use montleak_sim::core::lanes::Mask;
-use montleak_sim::core::probe::WordProbe;
+use montleak_sim::core::lanes::{Mask, Word};
+use montleak_sim::core::probe::Probe;
 
 /// Each holds its last value until the next is put on it.
 #[derive(Clone, Copy)]
@@ -22,6 +21,7 @@ pub enum Bus {
     Data,
 }
 
+/// What an event counts as: each bit of a byte once, so that the bits' weights even out.
 const EVENT: u32 = 0xFF;
 const BUSES: usize = Bus::Data as usize + 1;
 
@@ -47,24 +47,15 @@ impl Bus {
 
 /// The value on each bus, which is zero when a trace starts.
 #[derive(Clone)]
-pub struct Latches {
-    buses: [Row; BUSES],
-    zero: Row,
-    /// What an event counts as: each bit of a byte once, so that the bits' weights even out.
-    event: Row,
-}
+pub struct Latches([Row; BUSES]);
 
 impl Latches {
     pub fn new() -> Self {
-        Self {
-            buses: std::array::from_fn(|_| Row::splat(0)),
-            zero: Row::splat(0),
-            event: Row::splat(EVENT),
-        }
+        Self(std::array::from_fn(|_| Row::splat(0)))
     }
 
     pub fn reset(&mut self) {
-        self.buses.iter_mut().for_each(|bus| bus.fill(0));
+        self.0.iter_mut().for_each(|bus| bus.fill(0));
     }
 }
 
@@ -80,39 +71,34 @@ impl When {
     pub const LAST: Self = Self::BeforeLast(0);
 }
 
-pub struct Wires<'a, 'p> {
+pub struct Wires<'a, P> {
+    /// The sources that have any weight, one bit each.
     modelled: u32,
     latches: &'a mut Latches,
-    pub meter: Meter<'a, 'p>,
+    pub meter: Meter<'a, P>,
 }
 
 /// The power model, and the time of the current instruction.
-pub struct Meter<'a, 'p> {
-    probe: Option<&'a mut (dyn WordProbe + 'p)>,
-    clock: u64,
+pub struct Meter<'a, P> {
+    pub probe: &'a mut P,
+    /// The cycle in which the instruction starts.
+    pub clock: u64,
     /// The instruction's cycles in every lane that runs it, unless there are `times`.
     pub cycles: u8,
     times: &'a mut Vec<(Mask, u8)>,
 }
 
-impl<'a, 'p> Wires<'a, 'p> {
-    #[inline]
-    pub fn new(
-        probe: Option<&'a mut (dyn WordProbe + 'p)>,
-        latches: &'a mut Latches,
-        times: &'a mut Vec<(Mask, u8)>,
-        clock: u64,
-        cycles: u8,
-    ) -> Self {
+impl<'a, P: Probe> Wires<'a, P> {
+    #[inline(always)]
+    pub fn new(probe: &'a mut P, latches: &'a mut Latches, times: &'a mut Vec<(Mask, u8)>) -> Self {
         times.clear();
-        let modelled = probe.as_ref().map_or(0, |probe| probe.modelled());
         Self {
-            modelled,
+            modelled: probe.words().map_or(0, |probe| probe.modelled()),
             latches,
             meter: Meter {
                 probe,
-                clock,
-                cycles,
+                clock: 0,
+                cycles: 0,
                 times,
             },
         }
@@ -120,17 +106,25 @@ impl<'a, 'p> Wires<'a, 'p> {
 
     #[inline(always)]
     pub fn is_powered(&self) -> bool {
-        self.modelled != 0
+        P::POWERED && self.modelled != 0
     }
 
     #[inline(always)]
     pub fn models(&self, source: Source) -> bool {
-        self.modelled >> source as u32 & 1 == 1
+        self.models_any([source])
+    }
+
+    #[inline(always)]
+    pub fn models_any<const N: usize>(&self, sources: [Source; N]) -> bool {
+        let bits = sources
+            .iter()
+            .fold(0, |bits, &source| bits | 1 << source as u32);
+        P::POWERED && self.modelled & bits != 0
     }
 
     /// Counts the bits in which two values differ.
     #[inline(always)]
-    pub fn count(&mut self, lanes: &Lanes, source: Source, when: When, values: [&Row; 2]) {
+    pub fn count(&mut self, lanes: &Lanes, source: Source, when: When, values: [Word; 2]) {
         if self.models(source) {
             self.meter.count(lanes, source, when, values);
         }
@@ -138,43 +132,36 @@ impl<'a, 'p> Wires<'a, 'p> {
 
     /// Counts the bits that are set.
     #[inline(always)]
-    pub fn weigh(&mut self, lanes: &Lanes, source: Source, when: When, value: &Row) {
-        if self.models(source) {
-            self.meter
-                .count(lanes, source, when, [value, &self.latches.zero]);
-        }
+    pub fn weigh(&mut self, lanes: &Lanes, source: Source, when: When, value: Word) {
+        self.count(lanes, source, when, [value, Word::Same(0)]);
     }
 
-    /// Counts an event, `later` cycles after the instruction's first. `whole` is as in `Lanes`.
+    /// Counts an event, `later` cycles after the instruction's first.
     #[inline]
-    pub fn event(&mut self, level: Level, lanes: Mask, whole: bool, source: Source, later: u8) {
-        let (true, Some(probe)) = (self.models(source), &mut self.meter.probe) else {
-            return;
-        };
-        let cycle = self.meter.clock + u64::from(later);
-        if whole {
-            return probe.count_in_all(source as usize, cycle, EVENT);
+    pub fn event(&mut self, lanes: &Lanes, source: Source, later: u8) {
+        if self.models(source) {
+            self.meter
+                .count_in_cycle(lanes, source, later, [EVENT, 0].map(Word::Same));
         }
-        let values = [&*self.latches.event, &self.latches.zero];
-        probe.count(level, source as usize, cycle, lanes, values);
     }
 
     /// Puts a value on a bus.
     #[inline(always)]
-    pub fn drive(&mut self, lanes: &Lanes, bus: Bus, when: When, value: &Row) {
-        let (weight, distance) = bus.sources();
+    pub fn drive<'v>(&mut self, lanes: &Lanes, bus: Bus, when: When, value: impl Into<Word<'v>>) {
+        let ((weight, distance), value) = (bus.sources(), value.into());
         if let Some(weight) = weight {
             self.weigh(lanes, weight, when, value);
         }
         if self.models(distance) {
-            let latch = &mut self.latches.buses[bus as usize];
-            self.meter.count(lanes, distance, when, [value, latch]);
+            let latch = &mut self.latches.0[bus as usize];
+            self.meter
+                .count(lanes, distance, when, [value, latch.word()]);
             lanes.copy(latch, value);
         }
     }
 }
 
-impl Meter<'_, '_> {
+impl<P: Probe> Meter<'_, P> {
     /// Adds to each lane's cycles, once in an instruction.
     pub fn lengthen(&mut self, lanes: &Lanes, extra: &Row) {
         let mut left = *lanes;
@@ -206,26 +193,41 @@ impl Meter<'_, '_> {
     }
 
     #[inline(always)]
-    fn count(&mut self, lanes: &Lanes, source: Source, when: When, [a, b]: [&Row; 2]) {
-        let back = match when {
-            When::First => self.cycles,
-            When::BeforeLast(back) if self.times.is_empty() => back,
-            When::BeforeLast(back) => return self.count_unevenly(lanes, source, back, [a, b]),
+    fn count(&mut self, lanes: &Lanes, source: Source, when: When, values: [Word; 2]) {
+        let later = match when {
+            When::First => 0,
+            When::BeforeLast(back) if self.times.is_empty() => self.cycles.saturating_sub(back + 1),
+            When::BeforeLast(back) => return self.count_unevenly(lanes, source, back, values),
         };
-        let cycle = self.clock + u64::from(self.cycles.saturating_sub(back + 1));
-        let Some(probe) = &mut self.probe else { return };
-        match (a.same(), b.same()) {
-            (Some(a), Some(b)) if a == b => {}
-            (Some(a), Some(b)) if lanes.whole => probe.count_in_all(source as usize, cycle, a ^ b),
-            _ => probe.count(lanes.level, source as usize, cycle, lanes.mask, [a, b]),
+        self.count_in_cycle(lanes, source, later, values);
+    }
+
+    /// Counts in the cycle that comes `later` cycles after the instruction's first.
+    #[inline(always)]
+    fn count_in_cycle(&mut self, lanes: &Lanes, source: Source, later: u8, values: [Word; 2]) {
+        let Some(probe) = self.probe.words() else {
+            return;
+        };
+        let (source, cycle) = (source as usize, self.clock + u64::from(later));
+        match values {
+            [Word::Same(a), Word::Same(b)] if a == b => {}
+            [Word::Same(a), Word::Same(b)] if lanes.whole => {
+                probe.count_in_all(source, cycle, a ^ b)
+            }
+            _ => probe.count(lanes.level, source, cycle, lanes.mask, values),
         }
     }
 
-    fn count_unevenly(&mut self, lanes: &Lanes, source: Source, back: u8, [a, b]: [&Row; 2]) {
-        let Some(probe) = &mut self.probe else { return };
-        for &(mask, cycles) in self.times.iter() {
-            let cycle = self.clock + u64::from(cycles.saturating_sub(back + 1));
-            probe.count(lanes.level, source as usize, cycle, mask, [a, b]);
+    #[inline(never)]
+    fn count_unevenly(&mut self, lanes: &Lanes, source: Source, back: u8, values: [Word; 2]) {
+        for at in 0..self.times.len() {
+            let (mask, cycles) = self.times[at];
+            self.count_in_cycle(
+                &lanes.only(mask),
+                source,
+                cycles.saturating_sub(back + 1),
+                values,
+            );
         }
     }
 }

@@ -217,6 +217,6 @@ pub fn value_in(step: &Step, register: Register) -> u32 {
     match register {
         SP => step.group.sp,
         PC => step.instruction.pc_operand,
-        _ => step.state.registers[register].0[0],
+        _ => step.state.registers[register].lane(0),
     }
 }

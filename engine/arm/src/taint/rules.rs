@@ -1,9 +1,10 @@
 //! What each instruction does to the marks of registers, flags and memory.
 
 use super::memory::Access;
-use super::operations::{self, Operands, flags_read, flags_written};
+use super::operations::{self, Operands};
 use super::registers::Datum;
 use super::{Marks, Pointer, Shadow, Slot, Step, Word, latency};
+use crate::flags::{flags_read, flags_written};
 use crate::instruction::*;
 use crate::operations::extended;
 use crate::timing::DataTime;

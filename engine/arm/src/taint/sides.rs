@@ -1,7 +1,7 @@
 //! Works out, without running them, what the sides of a branch may leave different.
 
-use super::operations::flags_written;
 use super::symbolic::{ALL_FLAGS, CLOBBERED, Linear, State, Value};
+use crate::flags::flags_written;
 use crate::flow::{Exit, it_in};
 use crate::instruction::*;
 use crate::program::Program;

@@ -72,6 +72,12 @@ pub trait Architecture: Sized + Sync {
         instruction: &Self::Instruction,
     ) -> Outcome;
 
+    /// May run the instructions that follow, for as long as each would give `Flow::Next` and stay
+    /// inside the code, and the group is below both `limits`: a cycle and a rank. Nothing observes
+    /// them.
+    #[inline(always)]
+    fn run_ahead<S: Simd, P: Probe>(_: &mut Turn<Self, S, P>, _limits: [u64; 2]) {}
+
     /// After [`super::turn::Flow::Delayed`], the cycles that each lane took beyond the quickest.
     fn delays(_: &Self::State) -> &Bytes {
         &super::lanes::Aligned([0; _])

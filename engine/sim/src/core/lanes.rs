@@ -1,7 +1,7 @@
 //! One value of the simulated processor in every lane. A byte is `Bytes` in memory and `Vector` in
 //! SIMD registers. A 32-bit word is `Words`, which is worked on one `Chunk` at a time.
 
-use fearless_simd::{Bytes as _, prelude::*, u8x64, u16x32};
+use fearless_simd::{Bytes as _, prelude::*, u8x64, u16x32, u32x16};
 use montleak_simd::LANES;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Not, Shl, Shr, Sub};
 
@@ -53,6 +53,31 @@ impl Words {
     #[inline(always)]
     pub fn chunk_mut(&mut self, number: usize) -> &mut Chunk {
         &mut self.0.as_chunks_mut().0[number]
+    }
+}
+
+/// A 32-bit word in every lane.
+#[derive(Clone, Copy)]
+pub enum Word<'a> {
+    Same(u32),
+    Each(&'a Words),
+}
+
+impl Word<'_> {
+    #[inline(always)]
+    pub fn lane(self, lane: usize) -> u32 {
+        match self {
+            Self::Same(value) => value,
+            Self::Each(words) => words.0[lane],
+        }
+    }
+
+    #[inline(always)]
+    pub fn chunk<S: Simd>(self, simd: S, number: usize) -> u32x16<S> {
+        match self {
+            Self::Same(value) => u32x16::splat(simd, value),
+            Self::Each(words) => u32x16::from_slice(simd, words.chunk(number)),
+        }
     }
 }
 

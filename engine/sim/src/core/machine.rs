@@ -199,6 +199,9 @@ impl<A: Architecture> Machine<A> {
                 }
             }
             match A::execute(&mut turn, instruction) {
+                Ok(Flow::Next) if observer.is_none() => {
+                    A::run_ahead(&mut turn, [last_cycle, rival])
+                }
                 Ok(Flow::Next) => {}
                 Ok(flow) => break flow,
                 Err(kind) => return Err(Fault { kind, address }),

@@ -1,6 +1,6 @@
 //! The interface through which a power model sees what each instruction does.
 
-use super::lanes::{Mask, Vector, Words};
+use super::lanes::{Mask, Vector, Word};
 use super::schedule::Group;
 use fearless_simd::{Level, Simd};
 use montleak_simd::LANES;
@@ -20,6 +20,8 @@ pub const MAX_LATCHES: usize = 16;
 pub trait Probe {
     /// The most cycles in one turn.
     const TURN: u64;
+    /// False if it ignores everything.
+    const POWERED: bool = true;
 
     /// `all_lanes` says that the group holds every lane of the machine.
     #[inline(always)]
@@ -93,14 +95,14 @@ pub trait Probe {
     }
 }
 
-/// Receives 32-bit values. Each is so much work that a dynamic call costs little, and an
-/// architecture that uses this is compiled once, not for each probe and SIMD path.
+/// Receives 32-bit values. It chooses the SIMD path itself, so that an architecture that uses it
+/// need not be compiled for each.
 pub trait WordProbe {
     /// The sources that have any weight, one bit each.
     fn modelled(&self) -> u32;
 
     /// In `lanes`, the bits in which the two values differ count towards `source` in this cycle.
-    fn count(&mut self, level: Level, source: usize, cycle: u64, lanes: Mask, values: [&Words; 2]);
+    fn count(&mut self, level: Level, source: usize, cycle: u64, lanes: Mask, values: [Word; 2]);
 
     /// The same bits count in every lane of the machine, all of which are in this turn.
     fn count_in_all(&mut self, source: usize, cycle: u64, bits: u32);
@@ -111,4 +113,5 @@ pub struct Unpowered;
 
 impl Probe for Unpowered {
     const TURN: u64 = 1 << 16;
+    const POWERED: bool = false;
 }

@@ -82,7 +82,7 @@ impl Chip<'_> {
     }
 
     fn set(&mut self, address: u32, value: u32) {
-        self.memory.word_mut(address).expect(MAPPED).0[self.lane] = value;
+        self.memory.word_mut(address).expect(MAPPED).edit().0[self.lane] = value;
     }
 
     fn has(&self, address: u32, bits: u32) -> bool {

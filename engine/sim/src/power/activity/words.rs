@@ -1,10 +1,10 @@
 //! The activity of 32-bit values. Each byte of a word has the profile's eight bit weights.
 
 use super::Activity;
-use crate::core::lanes::{CHUNK, Mask, Words, chunks};
+use crate::core::lanes::{CHUNK, Mask, Word, chunks};
 use crate::core::probe::{MAX_SOURCES, WordProbe};
 use fearless_simd::{Bytes as _, Level, dispatch, prelude::*};
-use fearless_simd::{i16x32, i32x16, mask32x16, u8x16, u8x64, u16x32, u32x16};
+use fearless_simd::{i16x32, i32x16, mask32x16, u8x16, u8x64, u32x16};
 use montleak_simd::LANES;
 
 /// The weighted count of each word's bits, in two halves that have yet to be added.
@@ -12,8 +12,7 @@ use montleak_simd::LANES;
 fn weigh<S: Simd>([low, high]: [u8x64<S>; 2], words: u32x16<S>) -> i16x32<S> {
     let counts = low.swizzle_dyn_within_blocks((words & 0x0F0F_0F0F).bitcast::<u8x64<S>>())
         + high.swizzle_dyn_within_blocks((words >> 4 & 0x0F0F_0F0F).bitcast::<u8x64<S>>());
-    let pairs: u16x32<S> = counts.bitcast();
-    ((pairs & 0xFF) + (pairs >> 8)).bitcast()
+    counts.pairwise_widening_add().bitcast()
 }
 
 #[inline(always)]
@@ -81,12 +80,12 @@ impl Activity {
         source: usize,
         cycle: u64,
         lanes: Mask,
-        [a, b]: [&Words; 2],
+        [a, b]: [Word; 2],
     ) {
         let (mut gathered, mut places) = ([[0; CHUNK]; 2], 0u32);
         for (place, &lane) in self.packing.lanes().iter().enumerate() {
             let lane = usize::from(lane) % LANES;
-            gathered.as_flattened_mut()[place] = a.0[lane] ^ b.0[lane];
+            gathered.as_flattened_mut()[place] = a.lane(lane) ^ b.lane(lane);
             places |= ((lanes >> lane) as u32 & 1) << place;
         }
         dispatch!(level, simd => self.add_words(
@@ -101,18 +100,25 @@ impl WordProbe for Activity {
         self.used
     }
 
-    fn count(&mut self, level: Level, source: usize, cycle: u64, lanes: Mask, [a, b]: [&Words; 2]) {
+    fn count(&mut self, level: Level, source: usize, cycle: u64, lanes: Mask, [a, b]: [Word; 2]) {
         if self.recorded_sources >> source & 1 == 0 {
             return;
         }
         if self.packed {
             return self.count_packed(level, source, cycle, lanes, [a, b]);
         }
-        dispatch!(level, simd => self.add_words(
-            simd, source, cycle, lanes,
-            #[inline(always)]
-            |number| u32x16::from_slice(simd, a.chunk(number)) ^ u32x16::from_slice(simd, b.chunk(number)),
-        ));
+        // One loop for each case, so that none chooses within it.
+        match [a, b] {
+            [Word::Each(a), Word::Each(b)] => dispatch!(level, simd => self.add_words(
+                simd, source, cycle, lanes,
+                #[inline(always)]
+                |number| u32x16::from_slice(simd, a.chunk(number)) ^ u32x16::from_slice(simd, b.chunk(number)),
+            )),
+            [a, Word::Same(b)] | [Word::Same(b), a] => dispatch!(level, simd => self.add_words(
+                simd, source, cycle, lanes,
+                #[inline(always)] |number| a.chunk(simd, number) ^ b,
+            )),
+        }
     }
 
     fn count_in_all(&mut self, source: usize, cycle: u64, bits: u32) {

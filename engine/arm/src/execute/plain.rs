@@ -1,0 +1,95 @@
+//! Runs a stretch of plain instructions without going back to the scheduler.
+//!
+//! A plain instruction cannot fault, takes one time in all lanes and sends them all one way. Most
+//! are plain, and they need none of the checks that `execute` makes.
+
+use super::{Ending, Executor};
+use crate::instruction::*;
+use crate::leakage::Source;
+use crate::program::Program;
+use crate::state::State;
+use fearless_simd::Level;
+use montleak_sim::core::Architecture;
+use montleak_sim::core::probe::Probe;
+use montleak_sim::core::schedule::Group;
+
+/// Goes on until an instruction is not plain, or the group reaches `last_cycle` or the rank of its
+/// `rival`. `spend` tells the probe that the group's next instruction takes this many cycles.
+#[inline(never)]
+pub fn run_plain<P: Probe>(
+    program: &Program,
+    state: &mut State,
+    group: &mut Group,
+    (level, probe): (Level, &mut P),
+    [last_cycle, rival]: [u64; 2],
+    spend: &dyn Fn(&mut P, &Group, u8),
+) {
+    let code = &program.code[..];
+    let first = code.get(group.pc as usize);
+    let Some(mut instruction) = first.filter(|first| first.plain && Pipeline::of(group).it == 0)
+    else {
+        return;
+    };
+    // The stack pointer stays, so only the program counter changes the rank.
+    let rival_pc = rival.saturating_sub(group.rank() - u64::from(group.pc));
+    let mut executor = Executor::new(program, instruction, state, group, level, probe);
+    while instruction.plain
+        && executor.group.clock < last_cycle
+        && u64::from(executor.group.pc) < rival_pc
+    {
+        executor.begin(instruction);
+        let Some((pc, cycles)) = executor.run_plain(instruction) else {
+            break;
+        };
+        let group = &mut *executor.group;
+        if P::POWERED {
+            spend(executor.wires.meter.probe, group, cycles);
+        }
+        let overlap = instruction.overlap;
+        (group.pc, group.context) = (pc, Pipeline { it: 0, overlap }.context());
+        group.clock += u64::from(cycles);
+        instruction = &code[pc as usize];
+    }
+}
+
+impl<P: Probe> Executor<'_, P> {
+    /// Gives the next program counter and the cycles, or else does nothing, if the values that
+    /// the instruction meets need `execute`.
+    #[inline(always)]
+    fn run_plain(&mut self, instruction: &Instruction) -> Option<(u32, u8)> {
+        let pc = self.group.pc + u32::from(instruction.bytes / 2);
+        match instruction.action {
+            Action::Compute(ref compute) => {
+                let set_flags = compute.flags != SetFlags::Never
+                    && (instruction.flags_are_read || self.wires.models(Source::FlagsDistance));
+                let has_flags = self.evaluate(compute, set_flags);
+                self.retire(compute, has_flags, compute.low);
+            }
+            Action::Transfer(ref transfer) => self.transfer_plainly(transfer)?,
+            Action::Branch { target, .. } => return self.branch_plainly(target, pc),
+            _ => return None,
+        }
+        let cycles = self.wires.meter.cycles;
+        if self.models_fetches() {
+            self.fetch_code(&Ending::Together { pc, cycles });
+        }
+        Some((pc, cycles))
+    }
+
+    #[inline(always)]
+    fn branch_plainly(&mut self, target: u32, next: u32) -> Option<(u32, u8)> {
+        let taken = self.passing(self.instruction.condition);
+        if taken != 0 && taken != self.lanes.mask {
+            return None;
+        }
+        let (pc, extra) = (self.program.pc_of(target), self.refill(target));
+        if self.models_fetches() {
+            self.fetch_code(&Ending::Branch { taken, pc, extra });
+        }
+        Some(if taken == 0 {
+            (next, 1)
+        } else {
+            (pc, 1 + extra)
+        })
+    }
+}
