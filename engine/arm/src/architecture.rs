@@ -171,10 +171,10 @@ impl Architecture for Program {
     #[inline(always)]
     fn run_ahead<S: Simd, P: Probe>(turn: &mut Turn<Self, S, P>, limits: [u64; 2]) {
         let active = turn.active;
-        let spend = |probe: &mut P, group: &Group, cycles| {
+        let spend = |probe: &mut P, pc, clock, cycles| {
             active.simd().vectorize(
                 #[inline(always)]
-                || probe.instruction(group.pc, group.clock, 0..cycles, active),
+                || probe.instruction(pc, clock, 0..cycles, active),
             )
         };
         let (level, group) = (turn.simd.level(), &mut turn.group);

@@ -258,7 +258,7 @@ fn decode(device: &Device, offset: usize) -> Instruction {
         cycles: timing::cycles(core, &action, bytes),
         overlap: 0,
         plain: false,
-        flags_are_read: true,
+        live_flags: 0,
         pc_operand,
         encoding,
     }

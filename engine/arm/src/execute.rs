@@ -140,9 +140,9 @@ pub fn execute(
     level: Level,
     probe: &mut impl Probe,
 ) -> Done<Ending> {
-    let pipeline = Pipeline::of(group);
+    let (pipeline, clock) = (Pipeline::of(group), group.clock);
     let mut executor = Executor::new(program, instruction, state, group, level, probe);
-    executor.begin(instruction);
+    executor.begin(instruction, clock, pipeline.overlap);
     let effect = executor.run()?;
     let ending = executor.end(effect)?;
     if executor.models_fetches() {
@@ -206,14 +206,13 @@ impl<'a, P: Probe> Executor<'a, P> {
         }
     }
 
-    /// Turns to the group's next instruction.
+    /// Turns to an instruction that starts in cycle `clock`. See `Pipeline` for `overlap`.
     #[inline(always)]
-    fn begin(&mut self, instruction: &'a Instruction) {
+    fn begin(&mut self, instruction: &'a Instruction, clock: u64, overlap: i8) {
         self.instruction = instruction;
         self.registers[PC].fill(instruction.pc_operand);
-        let overlap = Pipeline::of(self.group).overlap;
         self.wires.meter.cycles = instruction.cycles.wrapping_add_signed(overlap);
-        self.wires.meter.clock = self.group.clock;
+        self.wires.meter.clock = clock;
     }
 
     #[inline]

@@ -27,6 +27,7 @@ pub const N: u32 = 1 << 31;
 pub const Z: u32 = 1 << 30;
 pub const C: u32 = 1 << 29;
 pub const V: u32 = 1 << 28;
+pub const NZCV: u32 = N | Z | C | V;
 pub const Q: u32 = 1 << 27;
 pub const GE: u32 = 0xF << 16;
 
@@ -44,8 +45,9 @@ pub struct Instruction {
     pub overlap: i8,
     /// Outside an IT block, it may be left to `execute::run_plain`.
     pub plain: bool,
-    /// False if every flag that it sets is set again before anything reads it.
-    pub flags_are_read: bool,
+    /// Of the flags that it sets outside an IT block, those that may be read before the next
+    /// instruction that sets them.
+    pub live_flags: u32,
     /// What r15 reads as.
     pub pc_operand: u32,
     /// A 32-bit Thumb instruction has its first halfword on top.

@@ -3,8 +3,9 @@
 
 use crate::row::Row;
 use fearless_simd::{Bytes as _, Level, dispatch, mask32x16, prelude::*, u32x16, u64x8};
-use montleak_sim::core::lanes::{CHUNK, Mask, Word, Words, chunks};
+use montleak_sim::core::lanes::{Aligned, CHUNK, Mask, Word, Words, chunks};
 use montleak_simd::LANES;
+use std::mem::MaybeUninit;
 
 #[derive(Clone, Copy)]
 pub struct Lanes {
@@ -16,15 +17,9 @@ pub struct Lanes {
 
 /// `Lanes::map`, with its function inlined so that the compiler can vectorise it.
 macro_rules! map {
-    ($lanes:expr, [$($input:expr),*] => $outputs:expr, |$values:pat_param| $body:expr) => {
-        map!($lanes, [$($input.into()),*], $outputs, |$values| $body)
-    };
     ($lanes:expr, $inputs:expr => $outputs:expr, |$values:pat_param| $body:expr) => {
-        map!($lanes, $inputs.map($crate::row::Row::word), $outputs, |$values| $body)
-    };
-    ($lanes:expr, $words:expr, $outputs:expr, |$values:pat_param| $body:expr) => {
         $lanes.map(
-            $words,
+            $inputs,
             $outputs,
             #[inline(always)]
             move |$values| $body,
@@ -36,14 +31,14 @@ pub(crate) use map;
 impl Lanes {
     /// Computes each lane's outputs from its inputs. Other lanes of the outputs may change too.
     #[inline(always)]
-    pub fn map<const I: usize, const O: usize>(
+    pub fn map<'a, const I: usize, const O: usize>(
         &self,
-        inputs: [Word; I],
+        inputs: [impl Into<Word<'a>> + Copy; I],
         outputs: [&mut Row; O],
         function: impl Fn([u32; I]) -> [u32; O] + Copy,
     ) {
-        let Some(values) = shared(&inputs) else {
-            return self.map_each(&inputs, outputs, function);
+        let Some(values) = shared(inputs) else {
+            return self.map_each(inputs, outputs, function);
         };
         for (output, result) in outputs.into_iter().zip(function(values)) {
             output.fill(result);
@@ -51,16 +46,15 @@ impl Lanes {
     }
 
     #[inline(never)]
-    fn map_each<const I: usize, const O: usize>(
+    fn map_each<'a, const I: usize, const O: usize>(
         &self,
-        inputs: &[Word; I],
-        outputs: [&mut Row; O],
+        inputs: [impl Into<Word<'a>> + Copy; I],
+        mut outputs: [&mut Row; O],
         function: impl Fn([u32; I]) -> [u32; O] + Copy,
     ) {
-        let outputs = outputs.map(Row::overwrite);
         dispatch!(self.level, _ => {
-            let mut room = [const { None }; I];
-            map_chunks(self.mask, spread(inputs, &mut room), outputs, function)
+            let mut room = [const { MaybeUninit::uninit() }; I];
+            map_chunks(self.mask, spread(inputs, &mut room), &mut outputs, function)
         });
     }
 
@@ -68,12 +62,12 @@ impl Lanes {
     #[inline(always)]
     pub fn map_long<const I: usize>(
         &self,
-        inputs: [Word; I],
+        inputs: [&Row; I],
         [low, high]: [&mut Row; 2],
         function: impl Fn([u64; I]) -> u64 + Copy,
     ) {
-        let Some(values) = shared(&inputs) else {
-            return self.map_each_long(&inputs, [low.overwrite(), high.overwrite()], function);
+        let Some(values) = shared(inputs) else {
+            return self.map_each_long(inputs, [low, high], function);
         };
         let result = function(values.map(u64::from));
         low.fill(result as u32);
@@ -83,13 +77,13 @@ impl Lanes {
     #[inline(never)]
     fn map_each_long<const I: usize>(
         &self,
-        inputs: &[Word; I],
-        outputs: [&mut Words; 2],
+        inputs: [&Row; I],
+        [low, high]: [&mut Row; 2],
         function: impl Fn([u64; I]) -> u64 + Copy,
     ) {
         dispatch!(self.level, simd => {
-            let mut room = [const { None }; I];
-            map_pairs(simd, self.mask, spread(inputs, &mut room), outputs, function)
+            let mut room = [const { MaybeUninit::uninit() }; I];
+            map_pairs(simd, self.mask, spread(inputs, &mut room), [low.overwrite(), high.overwrite()], function)
         });
     }
 
@@ -210,10 +204,10 @@ impl Lanes {
 
 /// The inputs' values, if each is the same in all lanes.
 #[inline(always)]
-fn shared<const I: usize>(inputs: &[Word; I]) -> Option<[u32; I]> {
+fn shared<'a, const I: usize>(inputs: [impl Into<Word<'a>>; I]) -> Option<[u32; I]> {
     let mut values = [0; I];
     for (value, input) in values.iter_mut().zip(inputs) {
-        let &Word::Same(same) = input else {
+        let Word::Same(same) = input.into() else {
             return None;
         };
         *value = same;
@@ -223,17 +217,17 @@ fn shared<const I: usize>(inputs: &[Word; I]) -> Option<[u32; I]> {
 
 /// The lanes of each input. A value that they share is written out in `room`.
 #[inline(always)]
-fn spread<'a, const I: usize>(
-    inputs: &[Word<'a>; I],
-    room: &'a mut [Option<Words>; I],
-) -> [&'a Words; I] {
-    static ZEROS: Words = montleak_sim::core::lanes::Aligned([0; LANES]);
+fn spread<'a: 'b, 'b, const I: usize>(
+    inputs: [impl Into<Word<'a>>; I],
+    room: &'b mut [MaybeUninit<Words>; I],
+) -> [&'b Words; I] {
+    static ZEROS: Words = Aligned([0; LANES]);
     let mut found = [&ZEROS; I];
     for ((found, input), room) in found.iter_mut().zip(inputs).zip(room) {
-        match *input {
+        match input.into() {
             Word::Each(words) => *found = words,
             Word::Same(0) => {}
-            Word::Same(value) => *found = room.insert(Words::splat(value)),
+            Word::Same(value) => *found = room.write(Words::splat(value)),
         }
     }
     found
@@ -243,9 +237,10 @@ fn spread<'a, const I: usize>(
 fn map_chunks<const I: usize, const O: usize>(
     mask: Mask,
     inputs: [&Words; I],
-    mut outputs: [&mut Words; O],
+    outputs: &mut [&mut Row; O],
     function: impl Fn([u32; I]) -> [u32; O],
 ) {
+    let mut outputs = outputs.each_mut().map(|row| row.overwrite());
     for (number, _) in chunks(mask) {
         let mut results = [[0; CHUNK]; O];
         for lane in 0..CHUNK {

@@ -135,7 +135,7 @@ impl Memory {
     }
 
     /// One lane's value of `size` bytes at any address.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, address: u32, size: u8, lane: usize) -> Result<u32, Kind> {
         let shift = 8 * (address % 4);
         let mut value = self.word(address)?.lane(lane) >> shift;

@@ -143,13 +143,13 @@ pub struct Outputs<'a> {
 }
 
 /// Computes the operation on `b` and its other operands, and says whether it has filled `flags`
-/// with a new APSR. Of the operations that `set_flags` applies to, only additions and subtractions
-/// do.
+/// with a new APSR. `wanted` says which of N, Z, C and V must be set. Only additions and
+/// subtractions see to that here.
 #[inline(always)]
 pub fn apply(
     lanes: &Lanes,
     compute: &Compute,
-    set_flags: bool,
+    wanted: u32,
     (b, registers): (&Row, &Registers),
     out: Outputs,
 ) -> bool {
@@ -160,23 +160,23 @@ pub fn apply(
         Op::And => map!(lanes, [a, b] => [out.low], |[a, b]| [a & b]),
         Op::Orr => map!(lanes, [a, b] => [out.low], |[a, b]| [a | b]),
         Op::Eor => map!(lanes, [a, b] => [out.low], |[a, b]| [a ^ b]),
-        Op::Add if !set_flags => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_add(b)]),
-        Op::Sub if !set_flags => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_sub(b)]),
+        Op::Add if wanted == 0 => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_add(b)]),
+        Op::Sub if wanted == 0 => map!(lanes, [a, b] => [out.low], |[a, b]| [a.wrapping_sub(b)]),
         Op::Add | Op::Adc | Op::Sub | Op::Sbc => {
-            add(lanes, op, set_flags, [a, b, &registers[APSR]], out);
-            return set_flags;
+            add(lanes, op, wanted, [a, b, &registers[APSR]], out);
+            return wanted != 0;
         }
         Op::MulLong { signed: false } if compute.c == ZERO => {
-            lanes.map_long([a, b].map(Row::word), [out.low, out.high], |[a, b]| a * b)
+            lanes.map_long([a, b], [out.low, out.high], |[a, b]| a * b)
         }
         Op::Umaal => {
             let [c, d] = accumulator();
-            let inputs = [a, b, c, d].map(Row::word);
+            let inputs = [a, b, c, d];
             lanes.map_long(inputs, [out.low, out.high], |[a, b, c, d]| a * b + c + d)
         }
         _ => {
             let [c, d] = accumulator();
-            return apply_rarer(lanes, op, set_flags, [a, b, c, d, &registers[APSR]], out);
+            return apply_rarer(lanes, op, wanted, [a, b, c, d, &registers[APSR]], out);
         }
     }
     false
@@ -187,7 +187,7 @@ pub fn apply(
 fn apply_rarer(
     lanes: &Lanes,
     op: Op,
-    set_flags: bool,
+    wanted: u32,
     [a, b, c, d, apsr]: [&Row; 5],
     out: Outputs,
 ) -> bool {
@@ -211,11 +211,11 @@ fn apply_rarer(
             add(
                 lanes,
                 op,
-                set_flags,
+                wanted,
                 [b, a, apsr],
                 Outputs { low, high, flags },
             );
-            return set_flags;
+            return wanted != 0;
         }
         Op::MovePair => map!(lanes, [a, b] => [low, high], |pair| pair),
         Op::Insert(field) => map!(lanes, [a, b] => [low], |[a, b]| [a & !field | b & field]),
@@ -234,7 +234,7 @@ fn apply_rarer(
         Op::Mul => map!(lanes, [a, b, c] => [low], |[a, b, c]| [c.wrapping_add(a.wrapping_mul(b))]),
         Op::Mls => map!(lanes, [a, b, c] => [low], |[a, b, c]| [c.wrapping_sub(a.wrapping_mul(b))]),
         Op::MulLong { signed: false } => {
-            lanes.map_long([a, b, c, d].map(Row::word), [low, high], |[a, b, c, d]| {
+            lanes.map_long([a, b, c, d], [low, high], |[a, b, c, d]| {
                 (a * b).wrapping_add(d << 32 | c)
             })
         }
@@ -298,7 +298,7 @@ fn apply_rarer(
 
 /// Every addition and subtraction is `a + b + carry`, or `a + !b + carry`.
 #[inline(always)]
-fn add(lanes: &Lanes, op: Op, set_flags: bool, inputs: [&Row; 3], out: Outputs) {
+fn add(lanes: &Lanes, op: Op, wanted: u32, inputs: [&Row; 3], out: Outputs) {
     let invert = all_ones(!matches!(op, Op::Add | Op::Adc));
     let uses_carry = u32::from(matches!(op, Op::Adc | Op::Sbc | Op::Rsc));
     let fixed_carry = u32::from(matches!(op, Op::Sub | Op::Rsb));
@@ -306,15 +306,20 @@ fn add(lanes: &Lanes, op: Op, set_flags: bool, inputs: [&Row; 3], out: Outputs) 
         a.wrapping_add(b ^ invert)
             .wrapping_add(apsr >> 29 & uses_carry | fixed_carry)
     };
-    if !set_flags {
-        return map!(lanes, inputs => [out.low], |[a, b, apsr]| [sum(a, b, apsr)]);
+    let carry =
+        move |a: u32, b: u32, sum: u32| (a & (b ^ invert) | (a | b ^ invert) & !sum) >> 2 & C;
+    match wanted {
+        0 => map!(lanes, inputs => [out.low], |[a, b, apsr]| [sum(a, b, apsr)]),
+        C => map!(lanes, inputs => [out.low, out.flags], |[a, b, apsr]| {
+            let sum = sum(a, b, apsr);
+            [sum, apsr & !C | carry(a, b, sum)]
+        }),
+        _ => map!(lanes, inputs => [out.low, out.flags], |[a, b, apsr]| {
+            let sum = sum(a, b, apsr);
+            let overflow = ((sum ^ a) & (sum ^ b ^ invert)) >> 3 & V;
+            [sum, apsr & !NZCV | sum & N | flag(sum == 0, Z) | carry(a, b, sum) | overflow]
+        }),
     }
-    map!(lanes, inputs => [out.low, out.flags], |[a, b, apsr]| {
-        let (sum, b) = (sum(a, b, apsr), b ^ invert);
-        let (carries, overflows) = (a & b | (a | b) & !sum, (sum ^ a) & (sum ^ b));
-        let nzcv = sum & N | flag(sum == 0, Z) | carries >> 2 & C | overflows >> 3 & V;
-        [sum, apsr & !(N | Z | C | V) | nzcv]
-    });
 }
 
 /// No SIMD path divides integers, so this goes lane by lane.

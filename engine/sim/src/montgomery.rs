@@ -11,36 +11,39 @@ pub struct Montgomery {
     radix_bytes: usize,
 }
 
-fn fill_limbs(limbs: &mut [u64], bytes: &[u8]) {
-    let (whole, rest) = bytes.as_chunks::<8>();
-    limbs
-        .iter_mut()
-        .zip(whole)
-        .for_each(|(limb, bytes)| *limb = u64::from_le_bytes(*bytes));
-    limbs[whole.len()..].fill(0);
-    if !rest.is_empty() {
-        limbs[whole.len()] = rest
+/// The limb at a place in a number, which is zero beyond its end.
+#[inline(always)]
+fn limb_of(number: &[u8], place: usize) -> u64 {
+    let rest = number.get(8 * place..).unwrap_or_default();
+    match rest.first_chunk() {
+        Some(&bytes) => u64::from_le_bytes(bytes),
+        None => rest
             .iter()
-            .rev()
-            .fold(0, |limb, &byte| limb << 8 | u64::from(byte));
+            .rfold(0, |limb, &byte| limb << 8 | u64::from(byte)),
     }
 }
 
-/// `sum += factor * limbs`, where `sum` has room for the result.
-fn add_multiple(sum: &mut [u64], limbs: &[u64], factor: u64) {
-    let (low, high) = sum.split_at_mut(limbs.len());
+/// Stores as much of a limb as the number has room for.
+#[inline(always)]
+fn set_limb(number: &mut [u8], place: usize, limb: u64) {
+    let rest = number.get_mut(8 * place..).unwrap_or_default();
+    match rest.first_chunk_mut() {
+        Some(bytes) => *bytes = limb.to_le_bytes(),
+        None => (0..)
+            .zip(rest)
+            .for_each(|(at, byte)| *byte = (limb >> (8 * at)) as u8),
+    }
+}
+
+/// `sum += factor * limbs`, over as many limbs as there are. Returns the limb that is carried out.
+#[inline(always)]
+fn add_multiple(sum: &mut [u64], limbs: &[u64], factor: u64) -> u128 {
     let mut carry = 0;
-    for (to, &limb) in low.iter_mut().zip(limbs) {
-        let wide = u128::from(limb) * u128::from(factor) + u128::from(*to) + u128::from(carry);
-        (*to, carry) = (wide as u64, (wide >> 64) as u64);
+    for (to, &limb) in sum.iter_mut().zip(limbs) {
+        let wide = u128::from(limb) * u128::from(factor) + u128::from(*to) + carry;
+        (*to, carry) = (wide as u64, wide >> 64);
     }
-    for to in high {
-        let (total, more) = to.overflowing_add(carry);
-        (*to, carry) = (total, 1);
-        if !more {
-            break;
-        }
-    }
+    carry
 }
 
 impl Montgomery {
@@ -49,8 +52,7 @@ impl Montgomery {
         if modulus.first()? & 1 == 0 || modulus.len() > radix_bytes {
             return None;
         }
-        let mut limbs = vec![0; radix_bytes.div_ceil(8)];
-        fill_limbs(&mut limbs, modulus);
+        let limbs = Vec::from_iter((0..radix_bytes.div_ceil(8)).map(|at| limb_of(modulus, at)));
         // Newton's iteration doubles the bits that are right, from three.
         let inverse = (0..5).fold(limbs[0], |x, _| {
             x.wrapping_mul(2u64.wrapping_sub(limbs[0].wrapping_mul(x)))
@@ -66,47 +68,59 @@ impl Montgomery {
     ///
     /// A row of `a` or `b` has `size` bytes, at most as many as the radix. A row of the results has
     /// one byte more than the radix. The difference wraps round, so its top bit says that Z < M.
-    pub fn products(
+    pub fn products(&self, operands: [&[u8]; 2], size: usize, results: [&mut [u8]; 2]) {
+        // With few limbs, a loop costs as much as its work unless its length is a constant.
+        match self.modulus.len() {
+            3 => self.products_of(3, operands, size, results),
+            4 => self.products_of(4, operands, size, results),
+            count => self.products_of(count, operands, size, results),
+        }
+    }
+
+    /// `products`, where the modulus has `count` limbs.
+    #[inline(always)]
+    fn products_of(
         &self,
+        count: usize,
         [a, b]: [&[u8]; 2],
         size: usize,
         [products, differences]: [&mut [u8]; 2],
     ) {
-        let (count, width) = (self.modulus.len(), self.radix_bytes + 1);
-        let (mut x, mut y, mut sum) = (vec![0; count], vec![0; count], vec![0; 2 * count + 2]);
+        let (modulus, width) = (&self.modulus[..count], self.radix_bytes + 1);
+        let (mut y, mut sum) = (vec![0; count], vec![0; 2 * count + 2]);
         let (skip, shift) = (self.radix_bytes / 8, self.radix_bytes % 8 * 8);
-        let mut bytes = [vec![[0; 8]; count + 1], vec![[0; 8]; count + 1]];
         let rows = products
             .chunks_exact_mut(width)
             .zip(differences.chunks_exact_mut(width));
         for ((a, b), (product, difference)) in
             a.chunks_exact(size).zip(b.chunks_exact(size)).zip(rows)
         {
-            fill_limbs(&mut x, a);
-            fill_limbs(&mut y, b);
-            sum.fill(0);
-            for (at, &limb) in x.iter().enumerate() {
-                add_multiple(&mut sum[at..], &y, limb);
+            for at in 0..count {
+                (y[at], sum[at]) = (limb_of(b, at), 0);
+            }
+            let mut top = 0;
+            for at in 0..count {
+                top += add_multiple(&mut sum[at..], &y, limb_of(a, at));
                 let digit = if at < skip {
                     u64::MAX
                 } else {
                     (1 << shift) - 1
                 };
                 let q = sum[at].wrapping_mul(self.inverse) & digit;
-                add_multiple(&mut sum[at..], &self.modulus, q);
+                top += add_multiple(&mut sum[at..], modulus, q);
+                (sum[at + count], top) = (top as u64, top >> 64);
             }
+            sum[2 * count] = top as u64;
             let mut borrow = false;
-            for at in 0..=count {
+            for at in 0..count + 1 {
                 let pair = u128::from(sum[skip + at + 1]) << 64 | u128::from(sum[skip + at]);
                 let limb = (pair >> shift) as u64;
-                let (rest, first) =
-                    limb.overflowing_sub(self.modulus.get(at).copied().unwrap_or(0));
+                let (rest, first) = limb.overflowing_sub(modulus.get(at).copied().unwrap_or(0));
                 let (rest, second) = rest.overflowing_sub(borrow.into());
-                (bytes[0][at], bytes[1][at], borrow) =
-                    (limb.to_le_bytes(), rest.to_le_bytes(), first | second);
+                set_limb(product, at, limb);
+                set_limb(difference, at, rest);
+                borrow = first | second;
             }
-            product.copy_from_slice(&bytes[0].as_flattened()[..width]);
-            difference.copy_from_slice(&bytes[1].as_flattened()[..width]);
         }
     }
 }

@@ -6,9 +6,7 @@ use crate::flags::{adds, flags_read, flags_written};
 use crate::instruction::*;
 use crate::timing::DataTime;
 
-const NZCV: u32 = N | Z | C | V;
-
-/// Sets `Instruction::plain` and `Instruction::flags_are_read`.
+/// Sets `Instruction::plain` and `Instruction::live_flags`.
 pub fn find(code: &mut [Instruction], device: &Device) {
     // The flags that may be read from each instruction on, before they are set again.
     let mut live = vec![NZCV; code.len() + 2];
@@ -16,7 +14,8 @@ pub fn find(code: &mut [Instruction], device: &Device) {
         let next = pc + usize::from(code[pc].bytes / 2);
         code[pc].plain = next < code.len() && is_plain(&code[pc], device);
         if let Action::Compute(compute) = &code[pc].action {
-            code[pc].flags_are_read = flags_written(compute, true) & live[next] != 0;
+            code[pc].live_flags =
+                flags_written(compute, compute.flags != SetFlags::Never) & live[next] & NZCV;
         }
         live[pc] = live_before(&code[pc], live[next]);
     }

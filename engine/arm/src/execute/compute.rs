@@ -29,19 +29,31 @@ impl<P: Probe> Executor<'_, P> {
     /// `scratch.carried` has the APSR with the operand's carry, which it has only if `carry`.
     #[inline(always)]
     pub(super) fn prepare(&mut self, operand: Operand, carry: bool) -> bool {
+        match operand {
+            Operand::Register(_) => false,
+            Operand::Immediate(value) => {
+                self.scratch.operand.fill(value);
+                false
+            }
+            _ => self.shift(operand, carry),
+        }
+    }
+
+    /// `prepare`, for an operand that goes through the shifter.
+    #[inline(never)]
+    fn shift(&mut self, operand: Operand, carry: bool) -> bool {
         let (lanes, registers, scratch) = (&self.lanes, &*self.registers, &mut *self.scratch);
         let apsr = &registers[APSR];
         match operand {
-            Operand::Register(_) => return false,
+            Operand::Register(_) | Operand::Immediate(_) => {
+                unreachable!("{operand:?} is not shifted")
+            }
             Operand::Rotated(value) if carry => {
                 map!(lanes, [apsr] => [&mut scratch.operand, &mut scratch.carried], |[apsr]| {
                     [value, apsr & !C | value >> 2 & C]
                 });
             }
-            Operand::Immediate(value) | Operand::Rotated(value) => {
-                scratch.operand.fill(value);
-                return false;
-            }
+            Operand::Rotated(value) => scratch.operand.fill(value),
             Operand::Shifted(register, kind, amount) => {
                 let flags = carry.then_some(&mut scratch.carried);
                 operations::shift_all(
@@ -67,7 +79,12 @@ impl<P: Probe> Executor<'_, P> {
     }
 
     pub(super) fn compute(&mut self, compute: &Compute) -> Done {
-        let has_flags = self.evaluate(compute, compute.flags.applies_in(self.group));
+        let wanted = if compute.flags.applies_in(self.group) {
+            NZCV
+        } else {
+            0
+        };
+        let has_flags = self.evaluate(compute, wanted);
         let shared = match compute.low {
             Some(SP | PC) => self.lanes.common(&self.scratch.low)?,
             _ => 0,
@@ -85,10 +102,11 @@ impl<P: Probe> Executor<'_, P> {
         Ok(Effect::None)
     }
 
-    /// Puts the results in `scratch`, and says whether they include a new APSR.
+    /// Puts the results in `scratch`, and says whether they include a new APSR. Of N, Z, C and V,
+    /// those that are not `wanted` may get any value, unless the instruction leaves them alone.
     #[inline(always)]
-    pub(super) fn evaluate(&mut self, compute: &Compute, set_flags: bool) -> bool {
-        let carried = self.prepare(compute.b, set_flags);
+    pub(super) fn evaluate(&mut self, compute: &Compute, wanted: u32) -> bool {
+        let carried = self.prepare(compute.b, wanted & C != 0);
         let (lanes, registers, scratch) = (&self.lanes, &*self.registers, &mut *self.scratch);
         let (a, apsr) = (&registers[compute.a], &registers[APSR]);
         let b = second_operand(compute.b, registers, &scratch.operand);
@@ -97,8 +115,8 @@ impl<P: Probe> Executor<'_, P> {
             high: &mut scratch.high,
             flags: &mut scratch.flags,
         };
-        let has_flags = operations::apply(lanes, compute, set_flags, (b, registers), outputs);
-        if !set_flags {
+        let has_flags = operations::apply(lanes, compute, wanted, (b, registers), outputs);
+        if wanted == 0 {
             return has_flags;
         }
         if !has_flags {

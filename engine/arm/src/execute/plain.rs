@@ -14,7 +14,7 @@ use montleak_sim::core::probe::Probe;
 use montleak_sim::core::schedule::Group;
 
 /// Goes on until an instruction is not plain, or the group reaches `last_cycle` or the rank of its
-/// `rival`. `spend` tells the probe that the group's next instruction takes this many cycles.
+/// `rival`. `spend` gives the probe an instruction's program counter, first cycle and cycles.
 #[inline(never)]
 pub fn run_plain<P: Probe>(
     program: &Program,
@@ -22,47 +22,46 @@ pub fn run_plain<P: Probe>(
     group: &mut Group,
     (level, probe): (Level, &mut P),
     [last_cycle, rival]: [u64; 2],
-    spend: &dyn Fn(&mut P, &Group, u8),
+    spend: &dyn Fn(&mut P, u32, u64, u8),
 ) {
-    let code = &program.code[..];
-    let first = code.get(group.pc as usize);
-    let Some(mut instruction) = first.filter(|first| first.plain && Pipeline::of(group).it == 0)
-    else {
+    let (code, mut pc, mut clock) = (&program.code[..], group.pc, group.clock);
+    let Pipeline { it: 0, mut overlap } = Pipeline::of(group) else {
+        return;
+    };
+    let Some(mut instruction) = code.get(pc as usize).filter(|first| first.plain) else {
         return;
     };
     // The stack pointer stays, so only the program counter changes the rank.
-    let rival_pc = rival.saturating_sub(group.rank() - u64::from(group.pc));
+    let rival_pc = rival.saturating_sub(group.rank() - u64::from(pc));
     let mut executor = Executor::new(program, instruction, state, group, level, probe);
-    while instruction.plain
-        && executor.group.clock < last_cycle
-        && u64::from(executor.group.pc) < rival_pc
-    {
-        executor.begin(instruction);
-        let Some((pc, cycles)) = executor.run_plain(instruction) else {
+    while instruction.plain && clock < last_cycle && u64::from(pc) < rival_pc {
+        executor.begin(instruction, clock, overlap);
+        let Some((next, cycles)) = executor.run_plain(instruction, pc) else {
             break;
         };
-        let group = &mut *executor.group;
         if P::POWERED {
-            spend(executor.wires.meter.probe, group, cycles);
+            spend(executor.wires.meter.probe, pc, clock, cycles);
+            executor.group.pc = next;
         }
-        let overlap = instruction.overlap;
-        (group.pc, group.context) = (pc, Pipeline { it: 0, overlap }.context());
-        group.clock += u64::from(cycles);
+        (pc, clock, overlap) = (next, clock + u64::from(cycles), instruction.overlap);
         instruction = &code[pc as usize];
     }
+    (group.pc, group.clock) = (pc, clock);
+    group.context = Pipeline { it: 0, overlap }.context();
 }
 
 impl<P: Probe> Executor<'_, P> {
     /// Gives the next program counter and the cycles, or else does nothing, if the values that
     /// the instruction meets need `execute`.
     #[inline(always)]
-    fn run_plain(&mut self, instruction: &Instruction) -> Option<(u32, u8)> {
-        let pc = self.group.pc + u32::from(instruction.bytes / 2);
+    fn run_plain(&mut self, instruction: &Instruction, pc: u32) -> Option<(u32, u8)> {
+        let pc = pc + u32::from(instruction.bytes / 2);
         match instruction.action {
             Action::Compute(ref compute) => {
-                let set_flags = compute.flags != SetFlags::Never
-                    && (instruction.flags_are_read || self.wires.models(Source::FlagsDistance));
-                let has_flags = self.evaluate(compute, set_flags);
+                let leak =
+                    self.wires.models(Source::FlagsDistance) && compute.flags != SetFlags::Never;
+                let has_flags =
+                    self.evaluate(compute, if leak { NZCV } else { instruction.live_flags });
                 self.retire(compute, has_flags, compute.low);
             }
             Action::Transfer(ref transfer) => self.transfer_plainly(transfer)?,

@@ -331,6 +331,11 @@ impl<P: Probe> Executor<'_, P> {
             Core::CortexM3 | Core::CortexM4 if !strict => Ok(timing::misalignment(address, size)),
             _ => Err(Kind::Unaligned(address)),
         };
+        if let Address::Each(offset) = address
+            && self.are_ordinary(offset, size)
+        {
+            return Ok(Effect::None);
+        }
         let Address::Same(address) = address else {
             let (addresses, mut any) = (&self.scratch.addresses, 0);
             let extras = self.scratch.spare.overwrite();
@@ -356,6 +361,19 @@ impl<P: Probe> Executor<'_, P> {
             address,
             stored: !load,
         }))
+    }
+
+    /// Whether `Address::Each(offset)` is aligned in every lane, and lies in RAM or flash.
+    fn are_ordinary(&mut self, offset: u32, size: u8) -> bool {
+        let device = &*self.program.device;
+        let (ram, ram_bytes) = (device.ram.start, device.ram.len() as u32);
+        let (flash, flash_bytes) = (device.flash_start, device.image.len() as u32);
+        map!(self.lanes, [&self.scratch.addresses] => [&mut self.scratch.spare], |[address]| {
+            let address = address.wrapping_add(offset);
+            let inside = (address.wrapping_sub(ram) < ram_bytes) | (address.wrapping_sub(flash) < flash_bytes);
+            [address & (u32::from(size) - 1) | u32::from(!inside)]
+        });
+        self.lanes.holding(&self.scratch.spare, 0) == self.lanes.mask
     }
 
     /// The address without the low bits that the ARM7TDMI ignores in an access of whole words.

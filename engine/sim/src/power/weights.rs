@@ -72,6 +72,8 @@ pub struct Tables {
     pub(super) spread: usize,
     /// The weighted count of the bits in a byte's low nibble, and in its high one.
     pub(super) nibbles: [[u8; 16]; 2],
+    /// The same for a whole byte.
+    pub(super) bytes: [u8; 256],
     /// How many cycles after its first an instruction may add to.
     pub(super) reach: u64,
     /// By program counter.
@@ -90,7 +92,7 @@ impl Tables {
         let used = (0..MAX_SOURCES)
             .map(|at| u32::from(sources[at] != [0; SOURCE_CYCLES]) << at)
             .sum();
-        let nibbles = [0, 4].map(|low| {
+        let nibbles: [[u8; 16]; 2] = [0, 4].map(|low| {
             std::array::from_fn(|nibble| {
                 let set = (0..4).filter(|bit| nibble >> bit & 1 == 1);
                 set.map(|bit| (weights.bits[low + bit] * BIT).round() as u8)
@@ -113,6 +115,7 @@ impl Tables {
                 .rfind(|cycles| sources.iter().any(|weights| weights[cycles - 1] != 0))
                 .unwrap_or(0),
             nibbles,
+            bytes: std::array::from_fn(|byte| nibbles[0][byte & 15] + nibbles[1][byte >> 4]),
             reach: SOURCE_CYCLES as u64 + u64::from(A::LONGEST),
             fixed: fixed.collect(),
         }
