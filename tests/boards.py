@@ -7,6 +7,7 @@ from montleak.targets.firmware.toolchain import build_elf
 HAL = r"""
 #include <avr/io.h>
 #include <stdint.h>
+#define SPIN(n) __asm__ volatile("1: dec %0\n brne 1b" : "+r"(n))
 #ifdef __AVR_XMEGA__
 #define FLAGS USARTC0.STATUS
 #define DATA USARTC0.DATA
@@ -57,6 +58,7 @@ STM32_HAL = r"""
 #define HALF(address) (*(volatile uint16_t *)(address))
 #define RISE() (AT(0x48000018) = 0x1000)
 #define FALL() (AT(0x48000018) = 0x1000 << 16)
+#define SPIN(n) __asm__ volatile("1: subs %0, #1\n bne 1b" : "+l"(n) :: "cc")
 #ifndef LACKS
 #define LACKS 0
 #endif
@@ -81,6 +83,23 @@ def board_image(main, device="atxmega128d4", defines=""):
     sources = {"board.c": defines + (STM32_HAL if device == "stm32f303" else HAL) + main}
     return Firmware(find_device(device), build_elf(sources, find_device(device)), sources)
 
+
+# Each byte n spins for n turns of three cycles under the trigger, and is answered with the sum so far.
+ADDER = r"""
+int main(void) {
+    uint8_t sum = 0;
+    init();
+    put('!');
+    for (;;) {
+        uint_fast8_t n = get();
+        sum += n;
+        RISE();
+        SPIN(n);
+        FALL();
+        put(sum);
+    }
+}
+"""
 
 # Command k sets a key. Command p replies with its data XOR the key; for that it stores each byte under
 # the trigger, and spins a little when the first is odd. Command t gives a pulse and nothing else.

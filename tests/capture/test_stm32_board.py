@@ -1,13 +1,14 @@
 """The simulated STM32F303 board, on small images of our own, and montleak's board image for it."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import scopes
-from boards import STM32_HAL, XOR_BOARD, board_image
+from boards import ADDER, STM32_HAL, XOR_BOARD, board_image
 from intelhex import IntelHex
 from support import cli, cli_json
 
@@ -28,22 +29,6 @@ from montleak.targets.firmware.intel_hex import to_intel_hex
 from montleak.targets.firmware.toolchain import build_elf
 
 DEVICE, WIRE, NOISE = "stm32f303", DIALECTS["2.1"], Noise((1, 2), 0)
-# Each byte n spins for n turns of three cycles under the trigger, and is answered with the sum so far.
-ADDER = r"""
-int main(void) {
-    uint8_t sum = 0;
-    init();
-    put('!');
-    for (;;) {
-        uint32_t n = get();
-        sum += n;
-        RISE();
-        __asm__ volatile("1: subs %0, #1\n bne 1b" : "+l"(n) :: "cc");
-        FALL();
-        put(sum);
-    }
-}
-"""
 
 
 def adder(lacks="0", **options):
@@ -98,6 +83,28 @@ def test_lanes_in_lock_step_equal_single_boards():
         assert np.array_equal(
             pulse.samples(Sampling(), Noise(NOISE.key, trace)), traces[trace, : pulse.cycles]
         )
+
+
+def test_flags_that_nothing_reads_are_still_set_when_the_trigger_rises():
+    source = r"""int main(void) {
+        init();
+        for (;;) {
+            __asm__ volatile("nop\n cmp %0, #100\n str %1, [%2]\n cmp %0, %0"
+                             :: "l"((uint32_t)get()), "l"(0x1000), "l"(0x48000018) : "cc");
+            FALL();
+            put(0);
+        }
+    }"""
+    board = VirtualBoard(board_image(source, DEVICE))
+    board.settle()
+    program, traces = board.in_lock_step(1, 1, 0, 10_000), np.zeros((3, 3), np.int16)
+    flags = {"sources": {"flags_distance": (1,)}, "slope": 1, "rest": 0, "noise": 0}
+    how = Probe(program, replace(load_profile("hamming-weight", "arm"), **flags)).how(
+        Sampling(limit=3), NOISE
+    )
+    program.record(np.array([[99], [100], [101]], np.uint8), 1, how, traces)
+    # From N, from Z and C, and from C, to Z and C.
+    assert traces.sum(axis=1).tolist() == [3, 0, 1]
 
 
 def image_target(version, form):

@@ -1,29 +1,13 @@
 import numpy as np
 import pytest
 from avr import AVRS
-from boards import board_image
+from boards import ADDER, board_image
 
 from montleak.capture.backends.simulator import Noise, Probe
 from montleak.capture.backends.virtual_board import VirtualBoard
 from montleak.capture.time_base import Sampling
 from montleak.errors import FirmwareFault
 
-# Each byte n spins 3n - 1 cycles under the trigger, and is answered with the sum of all so far.
-ADDER = r"""
-int main(void) {
-    uint8_t sum = 0;
-    init();
-    put('!');
-    for (;;) {
-        uint8_t n = get();
-        sum += n;
-        RISE();
-        asm volatile("1: dec %0\n brne 1b" : "+r"(n));
-        FALL();
-        put(sum);
-    }
-}
-"""
 LOWERING_CYCLES = 2
 NOISE = Noise((1, 2), 0)
 
