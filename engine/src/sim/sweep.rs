@@ -5,7 +5,7 @@ use super::scope::{How, measurement};
 use crate::require;
 use crate::stats::PowerSums;
 use montleak_sim::sweep;
-use montleak_stats::code_sums;
+use montleak_stats::{ColumnSums, code_sums};
 use numpy::{PyReadonlyArray2, PyReadwriteArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -55,18 +55,14 @@ impl Sweep {
     }
 
     fn powers(&mut self, py: Python, order: usize, width: u64) -> PyResult<Vec<PowerSums>> {
-        use montleak_stats::PowerSums as Sums;
         require((1..=3).contains(&order), "the order is 1, 2 or 3")?;
-        let mut sums = vec![Sums::new(order); self.0.segments.len()];
-        native(py, |cancel| {
-            let add = |sums: &mut &mut Sums, first, columns: &_, groups: &_, lengths: &_| {
-                sums.add_columns(first, columns, groups, lengths)
+        let mut sums = Vec::from_iter(self.0.segments.iter().map(|_| ColumnSums::new(order)));
+        let sums = native(py, |cancel| {
+            let add = |sums: &mut &mut ColumnSums, first, columns: &_, groups: &_, lengths: &_| {
+                sums.add(first, columns, groups, lengths)
             };
             self.0.next(width, sums.iter_mut(), add, cancel)?;
-            for sums in &mut sums {
-                sums.shift(Sums::MID_SCALE.into());
-            }
-            Ok(())
+            Ok(Vec::from_iter(sums.into_iter().map(ColumnSums::finish)))
         })?;
         Ok(sums.into_iter().map(PowerSums).collect())
     }

@@ -18,4 +18,4 @@ mod threads;
 
 pub use batch::Batch;
 pub use float_sums::central_sums;
-pub use power_sums::PowerSums;
+pub use power_sums::{ColumnSums, PowerSums};

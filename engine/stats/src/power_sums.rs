@@ -5,6 +5,8 @@ mod first_order;
 mod limbs;
 mod rows;
 
+pub use columns::ColumnSums;
+
 /// For each sample and each of two groups: the count, and Σx, Σx², ... up to twice the order.
 ///
 /// Sums are kept modulo 2¹²⁸ and centred before they are read, so they are exact while the centred
@@ -63,6 +65,15 @@ impl PowerSums {
         let steps = self.steps.as_flattened_mut();
         for (step, more) in steps.iter_mut().zip(other.steps.as_flattened()) {
             *step += more;
+        }
+    }
+
+    /// As `merge`, but without a copy if these sums are still empty.
+    pub fn absorb(&mut self, other: PowerSums) {
+        if self.steps == [[0; 2]] && self.order == other.order {
+            *self = other;
+        } else {
+            self.merge(&other);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::core::batch::{Batch, Results, Runner, share};
 use crate::core::fault::{Fault, Kind};
 use crate::core::machine::Machine;
 use montleak_simd::LANES;
-use montleak_stats::PowerSums;
+use montleak_stats::{ColumnSums, PowerSums};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -72,7 +72,7 @@ pub fn accumulate<A: Architecture>(
     let (program, routine) = (&runner.program, runner.program.routine());
     let row = |trace: usize| &batch.inputs[trace * routine.input_bytes..][..routine.input_bytes];
     let parts = divide(row, &groups[..batch.traces], batch.threads.max(1));
-    let empty = || (sums.for_columns(), Vec::new());
+    let empty = || (ColumnSums::new(sums.order()), Vec::new());
     let states = share(parts, batch.threads, empty, |(sums, done), traces| {
         let repeats = traces.len() > LANES;
         let lanes = if repeats { &traces[..1] } else { &traces };
@@ -109,7 +109,7 @@ pub fn accumulate<A: Architecture>(
     let width = routine.output_bytes;
     let (mut outputs, mut cycles) = (vec![0; batch.traces * width], vec![0; batch.traces]);
     for (own, done) in states {
-        own.add_to(sums);
+        sums.absorb(own.finish());
         for (traces, results) in done {
             for (trace, lane) in traces.into_iter().zip((0..results.cycles.len()).cycle()) {
                 cycles[trace] = results.cycles[lane];

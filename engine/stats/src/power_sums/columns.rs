@@ -10,26 +10,17 @@ const _: () = assert!(LANES <= DEPTH);
 /// The sums of 12-bit codes that come one sample of many traces at a time.
 pub struct ColumnSums(PowerSums);
 
-impl PowerSums {
-    /// Empty sums of the same order, to be added to these later.
-    pub fn for_columns(&self) -> ColumnSums {
-        ColumnSums(Self::new(self.order))
-    }
-}
-
 impl ColumnSums {
-    /// Adds what has been summed to `total`.
-    pub fn add_to(self, total: &mut PowerSums) {
-        let mut own = self.0;
-        if own.order > 1 {
-            // Their codes were centred, so that the higher powers fit narrow lanes.
-            own.shift(CODE_LIMIT.into());
+    pub fn new(order: usize) -> Self {
+        Self(PowerSums::new(order))
+    }
+
+    pub fn finish(mut self) -> PowerSums {
+        if self.0.order > 1 {
+            // The codes were centred, so that the higher powers fit narrow lanes.
+            self.0.shift(CODE_LIMIT.into());
         }
-        if total.steps == [[0; 2]] && total.order == own.order {
-            *total = own;
-        } else {
-            total.merge(&own);
-        }
+        self.0
     }
 
     /// Adds `columns[s][lane]` as sample `first_sample + s` of the trace in that lane.

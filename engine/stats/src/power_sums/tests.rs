@@ -47,14 +47,13 @@ fn columns_and_rows_give_the_sums_of_the_definition() {
                 .collect();
             let expected = by_definition(order, &columns, &groups, &ends);
 
-            let mut sums = PowerSums::new(order);
-            let mut own = sums.for_columns();
+            let mut own = ColumnSums::new(order);
             let raised = |column: &[i16; LANES]| column.map(|code| code + 2048);
             let codes: Vec<_> = columns.iter().map(raised).collect();
             for (index, block) in codes.chunks(64).enumerate() {
                 own.add(64 * index, block, &groups, &ends);
             }
-            own.add_to(&mut sums);
+            let mut sums = own.finish();
             sums.shift(-2048);
             assert!(sums == expected, "columns, {path}, order {order}");
 
@@ -76,10 +75,9 @@ fn every_code_fills_all_lanes_without_overflow() {
     for (path, _) in montleak_simd::paths() {
         montleak_simd::choose(path);
         for order in 1..=3 {
-            let mut sums = PowerSums::new(order);
-            let mut own = sums.for_columns();
+            let mut own = ColumnSums::new(order);
             own.add(0, &columns, &groups, &ends);
-            own.add_to(&mut sums);
+            let sums = own.finish();
             let expected = by_definition(order, &columns, &groups, &ends);
             assert!(sums == expected, "{path}, order {order}");
         }
