@@ -34,14 +34,28 @@ class Branch:
     kind: LeakKind
 
 
+def _firsts(numbers: Indices) -> Indices:
+    """Where each of 0, 1, 2 ... comes first."""
+    firsts = np.full(numbers.max(initial=-1) + 1, len(numbers))
+    np.minimum.at(firsts, numbers, np.arange(len(numbers)))
+    return firsts
+
+
+def _stable_order(values: Indices) -> Indices:
+    """None is negative. In a narrow type, numpy sorts them by radix."""
+    return np.argsort(values.astype(np.min_scalar_type(values.max(initial=0))), kind="stable")
+
+
+def _ranks(values: Indices) -> Indices:
+    return np.searchsorted(np.unique(values), values)
+
+
 def numbered(*columns: Indices) -> tuple[Indices, Indices]:
     """Numbers the distinct rows of some columns, ascending. Gives each row's number, and each one's first."""
-    key = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        values, ranks = np.unique(column, return_inverse=True)
-        key = key * len(values) + ranks
-    _, firsts, numbers = np.unique(key, return_index=True, return_inverse=True)
-    return numbers, firsts
+    numbers = _ranks(columns[0])
+    for ranks in map(_ranks, columns[1:]):
+        numbers = _ranks(numbers * (ranks.max(initial=0) + 1) + ranks)
+    return numbers, _firsts(numbers)
 
 
 def fork_kind(timeline: Timeline, address: int) -> LeakKind:
@@ -65,11 +79,18 @@ class Decisions:
         forks = [(address, graph.joins(address)) for address in graph.forks]
         with timeline.simulator.explained_faults():
             found = timeline.simulator.paths(rows).decisions(forks, within.astype(np.uint64), limit)
+        # The engine gives each trace's decisions in the order of time, and stable sorts keep that.
         table = found.view(np.int64)
-        table = table[np.lexsort((table[:, 2], table[:, 1], table[:, 0]))]
-        self._traces, self._forks, self._starts, self._stops, self._ways = table.T
-        series, firsts = numbered(self._traces, self._forks)
-        self._rounds, self._round_firsts = numbered(self._forks, np.arange(len(table)) - firsts[series])
+        table = table.take(_stable_order(table[:, 0]), axis=0)
+        self._traces, self._forks, self._starts, self._stops, self._ways = table.T.copy()
+        by_fork = _stable_order(self._forks)
+        series = np.cumsum(np.diff((self._forks * len(rows) + self._traces)[by_fork], prepend=-1) > 0) - 1
+        nth = np.empty_like(series)
+        nth[by_fork] = np.arange(len(table)) - _firsts(series)[series]
+        most = np.zeros(len(forks), np.int64)
+        np.maximum.at(most, self._forks, nth + 1)
+        self._rounds = (np.cumsum(most) - most)[self._forks] + nth
+        self._round_firsts = _firsts(self._rounds)
 
     def _varies(self, values: Indices) -> NDArray[np.bool_]:
         """For each round, whether its decisions differ in `values`."""
@@ -118,13 +139,13 @@ class Decisions:
         """
         index = np.full(len(self._addresses), -1)
         index[[self._addresses.index(each.address) for each in branches]] = range(len(branches))
-        table = np.column_stack([self._traces, self._starts, self._stops, index[self._forks], self._ways])
-        table = table[table[:, 3] >= 0]
-        table = table[np.lexsort((table[:, 1], table[:, 0]))]
+        kept = np.flatnonzero(index[self._forks] >= 0)
         # With the traces laid end to end in time, all are cut at once.
-        span = int(table[:, 2].max(initial=0)) + 1
-        starts, stops, owners = _innermost(*(table[:, 1:3] + span * table[:, :1]).T)
-        pieces = np.column_stack([starts % span, stops % span, table[owners, 3:]])
+        span = int(self._stops.max(initial=0)) + 1
+        before = span * self._traces[kept]
+        starts, stops, owners = _innermost(before + self._starts[kept], before + self._stops[kept])
+        owners, before = kept[owners], before[owners]
+        pieces = np.stack([starts - before, stops - before, index[self._forks[owners]], self._ways[owners]]).T
         return np.split(pieces, np.searchsorted(starts, span * np.arange(1, self._count)))
 
 

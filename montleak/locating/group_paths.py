@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,16 +32,17 @@ def _welch(values: Indices, sides: NDArray[np.uint8], threshold: float) -> float
     return histogram_t(first, second, threshold) if min(first.total(), second.total()) >= 2 else 0.0
 
 
-def _spent(stays: Indices, since: Indices, until: NDArray[Any]) -> NDArray[np.float64]:
-    """The cycles within `stays` from each of `since` to each of `until`, or 0 where that comes first."""
+def _spent(stays: Indices, branches: int, until: Indices) -> NDArray[np.float64]:
+    """Times × branches: the cycles within a trace's `stays` on each branch's ways, before each time."""
     if not len(stays):
-        return np.zeros(len(until))
-    passed = np.cumsum(stays[:, 1] - stays[:, 0])
-    clock = stays[:, :2].ravel(), np.column_stack([passed - stays[:, 1] + stays[:, 0], passed]).ravel()
-    spent = np.interp(until, *clock)
-    if since.any():
-        spent = np.maximum(spent - np.interp(since, *clock), 0)
-    return np.asarray(spent)
+        return np.zeros((len(until), branches))
+    starts, stops, owners, _ = stays.T
+    passed = np.zeros((len(stays), branches))
+    passed[np.arange(len(stays)), owners] = stops - starts
+    latest = (np.searchsorted(starts, until) - 1).clip(0)
+    spent = passed.cumsum(axis=0).take(latest, axis=0)
+    spent[np.arange(len(until)), owners[latest]] -= (stops[latest] - until).clip(0, (stops - starts)[latest])
+    return spent
 
 
 class GroupPaths:
@@ -155,18 +155,20 @@ class GroupPaths:
 
     def _shifting(self, cycles: Indices, since: Indices) -> Indices:
         """For each peak, the branch that has most put the traces out of step by then, or -1 if none has."""
-        delaying = [number for number, each in enumerate(self._branches) if each.delays]
-        if not delaying:
+        count, delays = len(self._branches), [each.delays for each in self._branches]
+        if not any(delays):
             return np.full(cycles.shape[1], -1)
         # Over the traces, of the cycles spent on each branch's ways: their sum and their sum of squares.
-        sums, squares = np.zeros((2, len(self._branches), cycles.shape[1]))
+        sums, squares = np.zeros((2, cycles.shape[1], count))
         totals = np.zeros(cycles.shape)
         for trace, (stays, now, start) in enumerate(zip(self._stays, cycles, since, strict=False)):
-            totals[trace], times = _spent(stays, start, now), now.astype(float)
-            for branch in delaying:
-                spent = _spent(stays[stays[:, 2] == branch], start, times)
-                sums[branch] += spent
-                squares[branch] += spent * spent
+            spent = _spent(stays, count, now)
+            if start.any():
+                spent = np.maximum(spent - _spent(stays, count, start), 0)
+            totals[trace] = spent @ np.ones(count)
+            sums += spent
+            squares += np.square(spent, out=spent)
+        sums, squares = (sums * delays).T, (squares * delays).T
         present = (cycles >= 0).sum(axis=0).clip(1)
         least = totals.min(axis=0, where=cycles >= 0, initial=np.inf)
         spread = squares / present - (sums / present) ** 2
