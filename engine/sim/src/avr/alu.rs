@@ -25,11 +25,23 @@ fn carries<S: Simd>(out: Vector<S>) -> Vector<S> {
     (out >> 7) | (out << 2 & H)
 }
 
+/// The carry out of every bit of an addition.
+#[inline(always)]
+pub fn carry_of_sum<S: Simd>(a: Vector<S>, b: Vector<S>, sum: Vector<S>) -> Vector<S> {
+    (a & b) | ((a | b) & !sum)
+}
+
+/// The borrow out of every bit of a subtraction.
+#[inline(always)]
+pub fn carry_of_difference<S: Simd>(a: Vector<S>, b: Vector<S>, rest: Vector<S>) -> Vector<S> {
+    (!a & b) | ((!a | b) & rest)
+}
+
 /// The sum and the flags. A chained addition takes the carry in.
 #[inline(always)]
 pub fn add<S: Simd>(a: Vector<S>, b: Vector<S>, sreg: Vector<S>, chained: bool) -> [Vector<S>; 2] {
     let sum = a + b + (sreg & u8::from(chained));
-    let flags = carries((a & b) | ((a | b) & !sum)) | signs(sum, (a ^ sum) & (b ^ sum));
+    let flags = carries(carry_of_sum(a, b, sum)) | signs(sum, (a ^ sum) & (b ^ sum));
     [sum, (sreg & (I | T)) | flags | sum.flag_if(0, Z)]
 }
 
@@ -37,7 +49,7 @@ pub fn add<S: Simd>(a: Vector<S>, b: Vector<S>, sreg: Vector<S>, chained: bool) 
 #[inline(always)]
 pub fn sub<S: Simd>(a: Vector<S>, b: Vector<S>, sreg: Vector<S>, chained: bool) -> [Vector<S>; 2] {
     let rest = a - b - (sreg & u8::from(chained));
-    let flags = carries((!a & b) | ((!a | b) & rest)) | signs(rest, (a ^ b) & (a ^ rest));
+    let flags = carries(carry_of_difference(a, b, rest)) | signs(rest, (a ^ b) & (a ^ rest));
     let zero = rest.flag_if(0, Z) & (sreg | if chained { 0 } else { Z });
     [rest, (sreg & (I | T)) | flags | zero]
 }

@@ -86,6 +86,11 @@ impl Architecture for Program {
         turn.execute(instruction)
     }
 
+    #[inline(always)]
+    fn run_ahead<S: Simd, P: Probe>(turn: &mut Turn<Self, S, P>, limits: [u64; 2]) {
+        turn.run_plain(limits);
+    }
+
     #[inline]
     fn linkage(&self, step: &Step<Self>) -> Option<Linkage> {
         let instruction = step.instruction;

@@ -1,6 +1,7 @@
 //! Decodes opcodes, as the AVR Instruction Set Manual (DS40002198) gives them.
 
 use super::device::Device;
+use super::flags::mark_plain;
 use super::timing::cycles;
 
 macro_rules! operations {
@@ -45,6 +46,8 @@ pub struct Instruction {
     pub words: u8,
     /// The cycles that it takes, if a branch or skip is not taken and a load reads SRAM.
     pub cycles: u8,
+    /// See `flags::mark_plain`.
+    pub plain: bool,
 }
 
 impl Instruction {
@@ -65,9 +68,9 @@ pub(super) fn word_at(image: &[u8], pc: usize) -> u16 {
 
 /// The instruction that starts at every word of the image.
 pub(super) fn decode_image(image: &[u8], device: &Device) -> Vec<Instruction> {
-    (0..image.len().div_ceil(2))
-        .map(|pc| decode(image, pc, device))
-        .collect()
+    let mut code = Vec::from_iter((0..image.len().div_ceil(2)).map(|pc| decode(image, pc, device)));
+    mark_plain(&mut code);
+    code
 }
 
 pub fn decode(image: &[u8], pc: usize, device: &Device) -> Instruction {
@@ -92,6 +95,7 @@ pub fn decode(image: &[u8], pc: usize, device: &Device) -> Instruction {
         k,
         words,
         cycles,
+        plain: false,
     }
 }
 

@@ -12,6 +12,7 @@ use crate::core::turn::{Access, Flow, Outcome, Turn};
 use fearless_simd::Simd;
 
 mod data;
+mod plain;
 mod wires;
 
 /// The value that every lane of the group holds, or else returns `Flow::Disagreed` from the caller.

@@ -10,6 +10,7 @@ pub mod device;
 mod disassemble;
 pub mod eeprom;
 mod execute;
+mod flags;
 pub mod flow;
 pub mod io;
 mod leakage;

@@ -14,53 +14,64 @@ use montleak_simd::LANES;
 
 /// So many values are worth weighing, and still fit the first-level cache.
 const ENOUGH: usize = 64;
-/// One more instruction may bring the rest.
-const MOST: usize = ENOUGH + 32;
+/// One more instruction may bring up to 32 more. As a power of two, this spares bounds checks.
+const ROOM: usize = 2 * ENOUGH;
 
-/// One value's part in one cycle.
-#[derive(Clone, Copy, Default)]
-#[repr(align(4))]
-struct Term {
-    value: u16,
-    weight: i16,
+/// The values that have a part in one cycle, and their weights there.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Cycle {
+    values: [u8; ROOM],
+    weights: [i16; ROOM],
+    /// It spreads the cycles over the cache's sets.
+    _padding: u8,
 }
 
 pub struct Terms {
     count: usize,
-    values: [Bytes; MOST],
+    values: [Bytes; ROOM],
     /// Each value's source, and its cycle within the turn.
-    tags: [[u8; 2]; MOST],
-    /// Scratch space: the first term of each cycle of the turn, then the second of each, and so on.
-    sorted: [[Term; STAGE_ROWS]; MOST + 1],
+    tags: [[u8; 2]; ROOM],
+    /// Scratch space, for each cycle of the turn.
+    sorted: [Cycle; STAGE_ROWS],
 }
 
-/// Adds each lane's two bytes, times their weights, to the first `WIDTH` places of a row. `pairs`
-/// gives them for the 64 places from its argument.
+/// Adds each lane's two bytes, times their weights, to the first `WIDTH` places of a row.
 #[inline(always)]
 pub fn add_pairs<'a, S: Simd, const WIDTH: usize>(
     simd: S,
     pairs: impl Iterator<Item = ([&'a Bytes; 2], [i16; 2])> + Clone,
     row: &mut Row,
 ) {
+    // As many runs of 64 places at once as leave their sums in registers.
+    let runs = if S::u8s::LEN == 64 && WIDTH > 64 {
+        2
+    } else {
+        1
+    };
     let zero = u8x64::splat(simd, 0);
-    for first in (0..WIDTH).step_by(64) {
+    for first in (0..WIDTH).step_by(64 * runs) {
         // Sum i holds lanes 4i to 4i + 3 of every 16.
-        let mut sums = [i32x16::splat(simd, 0); 4];
+        let mut sums = [[i32x16::splat(simd, 0); 4]; 2];
         for ([a, b], weights) in pairs.clone() {
             let weights = i32::from(weights[1]) << 16 | i32::from(weights[0] as u16);
             let weights: i16x32<S> = i32x16::splat(simd, weights).bitcast();
-            let [low, high] = zip_bytes(
-                u8x64::from_slice(simd, &a.0[first..][..64]),
-                u8x64::from_slice(simd, &b.0[first..][..64]),
-            );
-            let ([a, b], [c, d]) = (zip_bytes(low, zero), zip_bytes(high, zero));
-            for (sum, pairs) in sums.iter_mut().zip([a, b, c, d]) {
-                *sum += pairs.bitcast::<i16x32<S>>().pairwise_dot_product(weights);
+            for (run, sums) in sums[..runs].iter_mut().enumerate() {
+                let [low, high] = zip_bytes(
+                    u8x64::from_slice(simd, &a.0[first + 64 * run..][..64]),
+                    u8x64::from_slice(simd, &b.0[first + 64 * run..][..64]),
+                );
+                let ([a, b], [c, d]) = (zip_bytes(low, zero), zip_bytes(high, zero));
+                for (sum, pairs) in sums.iter_mut().zip([a, b, c, d]) {
+                    *sum += pairs.bitcast::<i16x32<S>>().pairwise_dot_product(weights);
+                }
             }
         }
-        let places = row.0[first..WIDTH].chunks_exact_mut(16);
-        for (sum, to) in transpose_blocks(sums).into_iter().zip(places) {
-            (i32x16::from_slice(simd, to) + sum).store_slice(to);
+        for (run, &sums) in sums[..runs].iter().enumerate() {
+            let places = row.0[first + 64 * run..WIDTH].chunks_exact_mut(16);
+            for (sum, to) in transpose_blocks(sums).into_iter().zip(places) {
+                (i32x16::from_slice(simd, to) + sum).store_slice(to);
+            }
         }
     }
 }
@@ -71,13 +82,17 @@ impl Terms {
             count: 0,
             values: [Bytes::splat(0); _],
             tags: [[0; 2]; _],
-            sorted: [[Term::default(); _]; _],
+            sorted: [Cycle {
+                values: [0; _],
+                weights: [0; _],
+                _padding: 0,
+            }; _],
         })
     }
 
     #[inline(always)]
     pub fn push<S: Simd>(&mut self, source: usize, cycle: u8, bits: Vector<S>) {
-        let at = self.count;
+        let at = self.count % ROOM;
         bits.store(&mut self.values[at]);
         self.tags[at] = [source as u8, cycle];
         self.count = at + 1;
@@ -133,23 +148,24 @@ impl Terms {
             let weights = &tables.sources[usize::from(source) % MAX_SOURCES];
             for later in 0..spread {
                 // Without a branch: the next term overwrites one of no weight.
-                let (count, weight) = (&mut counts[cycle + later], weights[later]);
-                let value = number;
-                self.sorted[usize::from(*count)][cycle + later] = Term { value, weight };
-                *count += u8::from(weight != 0);
+                let (count, sorted) = (&mut counts[cycle + later], &mut self.sorted[cycle + later]);
+                let at = usize::from(*count) % ROOM;
+                (sorted.values[at], sorted.weights[at]) = (number, weights[later]);
+                *count += u8::from(weights[later] != 0);
             }
         }
         for cycle in first..last + spread {
-            let count = usize::from(counts[cycle]);
+            let (count, sorted) = (usize::from(counts[cycle]) % ROOM, &mut self.sorted[cycle]);
+            if count == 0 {
+                continue;
+            }
             // The partner of an odd last term.
-            self.sorted[count][cycle] = Term::default();
-            let pairs = self.sorted[..count + 1].chunks_exact(2).map(
+            sorted.weights[count] = 0;
+            let value = |number: u8| &self.values[usize::from(number) % ROOM];
+            let numbers = sorted.values[..count + 1].as_chunks::<2>().0;
+            let pairs = numbers.iter().zip(sorted.weights.as_chunks::<2>().0).map(
                 #[inline(always)]
-                |pair| {
-                    let (a, b, values) = (pair[0][cycle], pair[1][cycle], &self.values);
-                    let values = [&values[usize::from(a.value)], &values[usize::from(b.value)]];
-                    (values, [a.weight, b.weight])
-                },
+                |(&[a, b], &weights)| ([value(a), value(b)], weights),
             );
             add_pairs::<S, WIDTH>(simd, pairs, &mut rows[row_of(cycle)]);
         }
