@@ -38,3 +38,10 @@ pub fn level() -> Level {
         .unwrap_or_else(|e| e.into_inner())
         .unwrap_or_else(Level::new)
 }
+
+/// Asks for a value's cache line, without waiting for it. It does nothing on other processors.
+#[inline(always)]
+pub fn prefetch<T>(_value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    safe_arch::prefetch_t1(_value);
+}

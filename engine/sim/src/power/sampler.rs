@@ -7,6 +7,7 @@ use super::recording::{Column, Measurement, PULSE_CYCLES, Scope, Window};
 use super::weights::UNIT;
 use crate::core::lanes::Aligned;
 use fearless_simd::{Level, dispatch, f32x16, i16x32, i32x16, prelude::*};
+use montleak_simd::LANES;
 use std::sync::Arc;
 
 /// The activity of the cycles that a sampler takes next.
@@ -95,8 +96,13 @@ impl Sampler {
                 self.cycle += 1;
             }
             let pulse = &scope.pulses[(position & (per_cycle - 1)) as usize];
-            let column = &mut column[..lanes.next_multiple_of(64)];
-            self.convert(simd, &scope, pulse, cycle, column);
+            // As many lanes at once as leave their sums in registers.
+            if S::f32s::LEN == 16 && lanes > 64 {
+                self.convert::<S, 8>(simd, &scope, pulse, cycle, column);
+            } else {
+                let column = &mut column[..lanes.next_multiple_of(64)];
+                self.convert::<S, 4>(simd, &scope, pulse, cycle, column);
+            }
             self.sample += 1;
         }
     }
@@ -143,9 +149,9 @@ impl Sampler {
         }
     }
 
-    /// Filters the cycles up to `cycle`, and rounds to the ADC's codes.
+    /// Filters the cycles up to `cycle`, and rounds to the ADC's codes, `N` vectors at a time.
     #[inline(always)]
-    fn convert<S: Simd>(
+    fn convert<S: Simd, const N: usize>(
         &self,
         simd: S,
         scope: &Scope,
@@ -154,13 +160,13 @@ impl Sampler {
         column: &mut [i16],
     ) {
         let top = i16x32::splat(simd, (1 << scope.adc_bits) - 1);
-        for (at, codes) in column.chunks_exact_mut(64).enumerate() {
-            let mut sums = [f32x16::splat(simd, scope.rest + 0.5); 4];
+        for (at, codes) in column.chunks_exact_mut(16 * N).enumerate() {
+            let mut sums = [f32x16::splat(simd, scope.rest + 0.5); N];
             for (ago, &tap) in pulse.iter().enumerate() {
                 let row = &self.history[(cycle as usize).wrapping_sub(ago) % PULSE_CYCLES].0;
                 for (sum, noisy) in sums
                     .iter_mut()
-                    .zip(row[at % 2 * 64..][..64].chunks_exact(16))
+                    .zip(row[at * 16 * N % LANES..][..16 * N].chunks_exact(16))
                 {
                     *sum += f32x16::from_slice(simd, noisy) * tap;
                 }

@@ -7,15 +7,16 @@
 use super::shuffles::{transpose_blocks, transpose_within_blocks};
 use super::{Row, STAGE_ROWS};
 use fearless_simd::{i32x4, i32x16, prelude::*};
-use montleak_simd::LANES;
+use montleak_simd::{LANES, prefetch};
 use std::cell::Cell;
 use std::ops::Range;
 
 /// Cycles, and lanes, that are transposed at once.
 pub const TILE: usize = 16;
 
-/// Cycles whose cache lines are fetched together.
-const FETCHED: usize = 4 * TILE;
+/// How many cycles before their use a lane's values are fetched. Lanes that are far apart in time
+/// outgrow the caches, and are too many for the processor to foresee.
+const AHEAD: u64 = 2 * TILE as u64;
 
 thread_local! {
     /// Rings that are all zero, from this thread's last recording. New ones would have to grow
@@ -124,7 +125,7 @@ impl LaneRings {
         if needed <= self.rings.size {
             return;
         }
-        let mut rings = Rings::new(needed.next_power_of_two().max(FETCHED));
+        let mut rings = Rings::new(needed.next_power_of_two());
         for lane in 0..LANES {
             for cycle in (start..held.end).step_by(TILE) {
                 (rings.tile(lane, cycle)).copy_from_slice(self.rings.tile(lane, cycle));
@@ -162,6 +163,9 @@ impl LaneRings {
             let four = (place / 16 * 16 + place % 4 * 4 + place / 4 % 4) % LANES;
             let fours = transposed.iter().map(|all| &all.0.as_chunks::<4>().0[four]);
             let end = cycle + length as u64;
+            for later in [AHEAD / 2, AHEAD] {
+                prefetch(&self.rings.values[self.rings.place(lane, end + later)]);
+            }
             if kept.start <= cycle
                 && end <= kept.end
                 && (cycle as usize & (size - 1)) + length <= size
@@ -190,18 +194,17 @@ impl LaneRings {
         for cycle in (self.held.start..end.min(self.held.end)).step_by(TILE) {
             let rows = &mut rows[cycle as usize & wrap..][..TILE];
             let at = self.rings.place(0, cycle);
-            let rings = &mut self.rings.values[at..];
-            if (cycle as usize).is_multiple_of(FETCHED) {
-                // Lanes far ahead have left the caches. A loop this short waits for many at once.
-                let lines = |ring: &[i32]| ring.iter().step_by(TILE).fold(0, |all, one| all | one);
-                let lanes = (0..LANES).map(|lane| lines(&rings[lane * stride..][..FETCHED]));
-                std::hint::black_box(lanes.fold(0, |all, one| all | one));
-            }
+            let (ahead, rings) = (
+                self.rings.place(0, cycle + AHEAD),
+                &mut self.rings.values[..],
+            );
             for first in (0..LANES).step_by(TILE) {
                 // By four lanes, and by the cycle within each block of four cycles.
                 let mut tile = [[i32x16::splat(simd, 0); 4]; 4];
                 for (four, tile) in tile.iter_mut().enumerate() {
-                    let at = (first + 4 * four) * stride;
+                    let lane = first + 4 * four;
+                    (lane..lane + 4).for_each(|lane| prefetch(&rings[ahead + lane * stride]));
+                    let at = at + lane * stride;
                     *tile = transpose_within_blocks([
                         take(simd, &mut rings[at..]),
                         take(simd, &mut rings[at + stride..]),
