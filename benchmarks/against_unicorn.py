@@ -60,7 +60,7 @@ def seconds(work: Callable[[], object]) -> float:
 class Product:
     """Each method that measures gives calls a second. `options` name the target to `montleak.evaluate`."""
 
-    def __init__(self, target: Target, **options: object) -> None:
+    def __init__(self, target: Target, /, **options: object) -> None:
         self.name, self.firmware, self.options = target.name, target.firmware, options
         profile = load_profile(target.firmware.device.profile)
         campaign = Campaign("benchmark", target, target.blueprint.operation, Random(), 1, Bench())
