@@ -26,11 +26,11 @@ LONG_SECONDS, MUCH_DISK = 30.0, 10**9
 """From either on, a run says what it will cost."""
 LESS_DISK = "Use --no-store, fewer --traces, --window or --decimate, or another --out."
 
-_SAMPLE_SECONDS, _STORED_SAMPLE_SECONDS = 4e-9, 12e-9
+_SAMPLE_SECONDS, _STORED_SAMPLE_SECONDS = 1.5e-9, 10e-9
 """One core's time to make and test a sample, and to write and read it as well. docs/ci.md has the method."""
 _RESAMPLED_SECONDS = 50e-9
 """More for a sample that goes through a simulated oscilloscope, and is brought back into step."""
-_POSITION_SECONDS = 3e-6
+_POSITION_SECONDS = 1e-6
 """The statistics of one position in the traces, however many traces there are."""
 _BOARD_TRACE_SECONDS, _DRY_RUN_TRACE_SECONDS = 0.03, 0.01
 """A board's time for the serial line and the scope, besides the call itself."""
@@ -108,9 +108,10 @@ def _seconds(campaign: Campaign, stored: bool) -> float:
         seconds += count * campaign.usual_cycles * _SIMAVR_CYCLE_SECONDS
     elif count * (campaign.usual_cycles + _TRACE_CYCLES) > _FEW_CYCLES:
         # Paths that part, and hooks, can slow a call a hundredfold. So one batch is timed.
+        timed = min(count, max(_engine.LANES, _FEW_CYCLES // 10 // (campaign.usual_cycles + _TRACE_CYCLES)))
         started = time.process_time()
-        Recorder(campaign, campaign.simulator).run(range(min(count, _engine.LANES)))
-        seconds += (time.process_time() - started) * max(1, count / _engine.LANES)
+        Recorder(campaign, campaign.simulator).run(range(timed))
+        seconds += (time.process_time() - started) * count / timed
     return seconds / min(bench.threads, cores())
 
 

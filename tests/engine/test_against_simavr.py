@@ -146,6 +146,21 @@ def test_random_programs_that_branch_on_data(seed):
     assert len(set(execution.cycles)) > 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_flags_are_right_wherever_a_stretch_of_arithmetic_lets_them_be_read(seed, simd_path):
+    """The engine skips the flags that the next instructions overwrite."""
+    rng, lines = np.random.default_rng(seed), ["ldi r30, 0x5f", "ldi r31, 0"]
+    lines += ["ldi r26, lo8(page)", "ldi r27, hi8(page)"]
+    readers = ["in r25, 0x3f", "ld r25, Z", "lds r25, 0x5f", *(f"brbs {bit}, 1f" for bit in range(6))]
+    for _ in range(120):
+        for name in rng.choice("add adc sub sbc sbc and eor mul mov movw ldi".split(), rng.integers(1, 7)):  # noqa: SIM905
+            first, second = rng.integers(8, 12, 2) * 2
+            lines.append(f"{name} r{first}, {'' if name == 'ldi' else 'r'}{second}")
+        # The last line keeps the registers from settling at zero.
+        lines += [rng.choice(readers), "inc r25", "1: st X+, r25", f"ld r{rng.integers(8, 12) * 2}, X"]
+    agree(*assemble("\n".join([*lines, "ret"])), random_state(200, seed))
+
+
 def far(body):
     """`body` above 128 KiB, reached by `eicall`. Its indirect calls stay up there."""
     enter = "ldi r30, 1\nout 0x3c, r30\nldi r30, pm_lo8(high)\nldi r31, pm_hi8(high)\neicall\nret"
