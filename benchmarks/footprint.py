@@ -28,9 +28,14 @@ def main() -> None:
         Goal("default run, memory", default.megabytes, 500, " MB", at_most=True),
         growth("default run", default, cost("--traces=20000")),
     ]
+    seconds = []
     for title, way in (("tvla", "--no-store"), ("tvla on two workers", "--workers=2")):
         tenth, million = (cost("--check=tvla", way, f"--traces={count}") for count in (100_000, 1_000_000))
         goals.append(growth(title, tenth, million))
+        seconds.append(million.seconds)
+    goals.append(
+        Goal("tvla, time on two workers against threads", seconds[1] / seconds[0], 1.15, at_most=True)
+    )
     finish(goals)
 
 

@@ -77,10 +77,10 @@ FIGURES = (
     *_series("mul-hybrid", LIU_SEO, "body", _LOOPS[1:], 4004, 5398, 7000, 15488, 27304, code=940),
     *_series("mul-rps", LIU_SEO, "body", _LOOPS, 2690, 3831, 5170, 6707, 14835, 26131, code=918),
     *_series("sqr-rps", LIU_SEO, "body", _LOOPS, 1795, 2457, 3218, 4078, 8508, 14522, code=844),
-    # Their version without a branch, as Liu, Seo, Großschädl and Kim tabulate it.
-    Figure("mul-fast", 256, 4961, "body", HUTTER_SCHWABE),
     Figure("karatsuba-masked", 1024, 85000, "call", LIU_SEO),
     Figure("karatsuba-sqr-masked", 1024, 48000, "call", LIU_SEO),
+    # Their version without a branch, as Liu, Seo, Großschädl and Kim tabulate it.
+    Figure("mul-fast", 256, 4961, "body", HUTTER_SCHWABE),
 )
 
 RECORD = "hfips-masked"
