@@ -257,13 +257,8 @@ class Paths:
     def __new__(cls, program: Program, inputs: _Rows, threads: int) -> Paths: ...
     def visits(self, address: int, first: int, end: int) -> NDArray[np.uint64]: ...
     def addresses_at(self, cycles: NDArray[np.uint64]) -> NDArray[np.uint32]: ...
-    def glimpses(
-        self, scopes: Sequence[Scope], cycles: NDArray[np.uint64], lead_in: int
-    ) -> NDArray[np.int16]:
-        """Traces × scopes × cycles. `cycles` has an ascending row for each trace, or one for all.
-
-        The power model starts `lead_in` cycles before each cluster of them, with zero in its latches.
-        """
+    def glimpses(self, scopes: Sequence[Scope], cycles: NDArray[np.uint64]) -> NDArray[np.int16]:
+        """Traces × scopes × cycles. `cycles` has an ascending row for each trace, or one for all."""
     def flow_graph(self) -> tuple[list[tuple[int, int]], list[int], list[int], list[int]]: ...
     def decisions(
         self, forks: list[tuple[int, list[int]]], within: NDArray[np.uint64], limit: int

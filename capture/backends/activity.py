@@ -7,17 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from montleak import _engine
-from montleak.capture.backends.long_runs import LONG_CYCLES
 from montleak.capture.backends.simulator import Noise, Probe, Simulator
-from montleak.capture.time_base import UNBOUNDED, Sampling
+from montleak.capture.time_base import Sampling
 from montleak.leakage_models.fitting.observation import Activity
 from montleak.leakage_models.fitting.terms import TERMS
 from montleak.leakage_models.profile import Profile
 
 _BARE = Profile("bare", "", "", 1, 0, 12, 0, (1.0,), (1.0,) * 8, {}, {}, "", "")
 """A profile with no sources, pattern, pulse or noise, in which one bit is one ADC step."""
-_LEAD_IN = 1024
-"""In a long routine, the power model starts so many cycles early. A latch that is idle for longer holds 0."""
 
 
 def noise_free(
@@ -51,9 +48,8 @@ def counted_at(
     cycles = cycles[:1] if (cycles == cycles[0]).all() else cycles
     order = np.argsort(cycles, axis=1, kind="stable")
     ascending = np.ascontiguousarray(np.take_along_axis(cycles, order, axis=1), np.uint64)
-    lead_in = _LEAD_IN if cycles.max() > LONG_CYCLES else UNBOUNDED
     with simulator.explained_faults():
-        found = simulator.paths(rows).glimpses(scopes, ascending, lead_in)
+        found = simulator.paths(rows).glimpses(scopes, ascending)
     places = np.argsort(order, axis=1)
     return [np.take_along_axis(found[:, number], places, axis=1) for number in range(len(scopes))]
 

@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -102,7 +103,11 @@ def _serve(threads: int) -> None:
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         while True:
             parcel, job, traces = pickle.load(asked)
-            pickle.dump(tasks.perform(parcel, job, traces, threads), answers)
+            try:
+                answer = tasks.perform(parcel, job, traces, threads)
+            except Exception:
+                answer = tasks.Failure(RuntimeError, f"In a worker:\n{traceback.format_exc()}")
+            pickle.dump(answer, answers)
             answers.flush()
 
 

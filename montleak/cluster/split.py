@@ -1,6 +1,6 @@
 """A campaign whose passes are shared among workers. It gives exactly what `Simulated` would."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +22,9 @@ _TASK_CYCLES, _TASK_TRACES = 1 << 29, 1 << 16
 """A task takes at most about a second, so that progress moves and a lost one costs little."""
 _CYCLES_A_SAMPLE = 64
 """To send a sample takes about as long as to simulate this many cycles without power."""
+_SWEEP_ADVANTAGE = 4
+"""A worker runs a long routine from its start for every block of samples, where this process pauses it. So
+workers need about this many times its threads to be quicker."""
 
 
 def _joined(parts: Iterable[Metadata]) -> Metadata:
@@ -89,6 +92,19 @@ class Split(Source):
         for batch, (sums, metadata) in self._shared(job, traces):
             test._integer_sums().merge(sums)
             yield batch, metadata
+
+    @property
+    def _outnumbered(self) -> bool:
+        return self._connection.slots > _SWEEP_ADVANTAGE * self._campaign.bench.threads
+
+    @property
+    def sweeps(self) -> bool:
+        return self._here.sweeps and not self._outnumbered
+
+    def sweep(
+        self, segments: Sequence[range], samples: slice, sides: NDArray[np.uint8], held: int
+    ) -> _engine.Sweep | None:
+        return None if self._outnumbered else self._here.sweep(segments, samples, sides, held)
 
     def _worth_sending(self, traces: range, samples: int) -> bool:
         cycles = self._campaign.usual_cycles

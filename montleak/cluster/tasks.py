@@ -96,9 +96,9 @@ def _unpack(parcel: bytes, threads: int) -> Simulated:
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
-    """A user's mistake. It is returned, not raised, so that no worker logs it as a crash."""
+    """Mostly a user's mistake. It is returned, not raised, so that no worker logs it as a crash."""
 
-    kind: type[MontleakError]
+    kind: type[Exception]
     message: str
 
 

@@ -160,9 +160,7 @@ def test_a_runaway_names_its_input_among_remembered_ones(always_long):
 
 @pytest.mark.parametrize("top", [AVR, ARM])
 @pytest.mark.parametrize("own_cycles", [False, True])
-def test_glimpses_are_those_cycles_of_the_whole_recording(top, own_cycles, monkeypatch):
-    monkeypatch.setattr(activity, "LONG_CYCLES", 0)
-    monkeypatch.setattr(activity, "_LEAD_IN", 100)
+def test_glimpses_are_those_cycles_of_the_whole_recording(top, own_cycles):
     campaign = campaign_of(RAGGED + "{" + ROUNDS.format(400) + "}", top=top)
     simulator, profile = campaign.simulator, campaign.bench.profile
     rows, rng = simulator.call.pack(campaign.inputs(range(150))), np.random.default_rng(1)
@@ -170,6 +168,7 @@ def test_glimpses_are_those_cycles_of_the_whole_recording(top, own_cycles, monke
     cycles = np.array([[width - 30, 5, width // 2, width // 2, width // 2 + 200, width // 5]])
     cycles = cycles + rng.integers(0, 20, (len(rows) if own_cycles else 1, 6))
     choices = [{name: (1.0,)} for name in ("register_distance", "load_weight", "flags_distance")]
+    choices.append({"data_bus_distance": (1.0,)})
     found = activity.counted_at(simulator, rows, choices, profile.bit_weights, cycles)
     slope = 16 / simulator.firmware.device.architecture.word_bytes
     for sources, glimpsed in zip(choices, found, strict=True):
@@ -206,3 +205,12 @@ def test_a_run_stores_much_only_if_the_number_of_traces_is_given(monkeypatch):
     assert Path("asked/tvla.h5").exists() and not list(Path("unasked").glob("*.h5"))
     (warning,) = set(unasked["warnings"]) - set(asked["warnings"])
     assert "--traces 2000" in warning and unasked["settings"]["no_store"]
+
+
+@pytest.mark.parametrize("turns", [1000, 55_000])
+def test_a_latch_is_blamed_however_long_it_has_been_idle(turns):
+    """The store clears the data bus, so only the latch of the last byte read joins the two shares."""
+    wait = f"ldi r26, lo8({turns}); ldi r27, hi8({turns}); 1: nop; sbiw r26, 1; brne 1b"
+    file = own.masked(f"movw r30, r24; ld r18, Z; movw r26, r22; st X, r1; {wait}; ldd r20, Z+1; nop; nop")
+    leak = own.check(file, "tvla", profile="strict", traces=600)["leaks"][0]
+    assert leak["instruction"] == "ldd r20, Z+1" and "latch" in leak["cause"]

@@ -21,6 +21,7 @@ from montleak.capture.bench import Bench
 from montleak.capture.campaign import Campaign
 from montleak.capture.plans import Random
 from montleak.capture.sources.simulated import Simulated
+from montleak.checks.ttest import sums
 from montleak.errors import FirmwareFault, InputError, SetupError, WrongOutput
 from montleak.evaluation import workers as scale
 from montleak.evaluation.run import Run
@@ -29,7 +30,7 @@ from montleak.targets.catalogue.build import build_target
 
 distributed = pytest.importorskip("distributed")
 
-from montleak.cluster import connection, split, tasks  # noqa: E402
+from montleak.cluster import connection, local, split, tasks  # noqa: E402
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SMALL = {"variant": "hfips-conditional", "bits": 64, "seed": 7}
@@ -201,6 +202,27 @@ def test_local_workers_that_all_die(short_tasks):
     kill = on_first_progress(lambda: [each.kill() for each in local_workers()])
     with pytest.raises(SetupError, match="Every worker has died"):
         Run({**SMALL, "traces": 1_000_000, "check": ["timing"], "workers": 2}, kill).execute()
+
+
+def test_a_local_worker_reports_a_crash_and_lives_on():
+    target = build_target("hfips-masked", bits=64)
+    campaign = Campaign("test", target, target.blueprint.operation, Random(), 4, Bench())
+    with local.start(1, 1) as pool:
+        source = split.Split(campaign, pool)
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            list(source.map(lambda _, traces: 1 // traces.start, [range(2)]))
+        assert list(source.map(lambda _, traces: len(traces), [range(3)])) == [3]
+
+
+@pytest.mark.parametrize("advantage", [0, 4])
+def test_a_long_routine_is_swept_here_unless_workers_far_outnumber_the_threads(advantage, monkeypatch):
+    monkeypatch.setattr(sums, "BLOCK_SAMPLES", 500)
+    monkeypatch.setattr(split, "_SWEEP_ADVANTAGE", advantage)
+    fed, feed = [], split.Split.feed
+    monkeypatch.setattr(split.Split, "feed", lambda *given: fed.append(1) or feed(*given))
+    options = {**SMALL, "traces": 300, "check": ["tvla"]}
+    assert comparable(montleak.evaluate(**options, workers=1)) == alone(**options)
+    assert bool(fed) == (advantage == 0)
 
 
 def test_a_cluster_without_workers(own_cluster, monkeypatch):

@@ -3,14 +3,18 @@
 use crate::core::Architecture;
 use crate::core::batch::{Batch, Runner, share};
 use crate::core::fault::Fault;
-use crate::core::probe::Unpowered;
-use crate::power::recording::{Column, Measurement, Recording, Scope, Window};
+use crate::core::probe::MAX_CYCLES;
+use crate::power::activity::Activity;
+use crate::power::recording::{Column, Measurement, PULSE_CYCLES, Recording, Scope, Window};
+use crate::power::weights::SOURCE_CYCLES;
 use montleak_simd::LANES;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// Wanted cycles that lie no further apart than this share a recording.
 const NEAR: u64 = 512;
+/// An instruction that starts earlier than this before a cycle adds nothing to it.
+const LEAD_IN: u64 = (MAX_CYCLES + SOURCE_CYCLES + PULSE_CYCLES) as u64;
 
 /// What to record. The scopes take one sample a cycle.
 pub struct Glimpses<'a> {
@@ -18,8 +22,6 @@ pub struct Glimpses<'a> {
     /// Ascending rows of `width` cycles: one for each trace, or one for all.
     pub cycles: &'a [u64],
     pub width: usize,
-    /// How many cycles early a recording starts. The power model's latches are zero until then.
-    pub lead_in: u64,
 }
 
 impl Glimpses<'_> {
@@ -44,8 +46,9 @@ impl Glimpses<'_> {
     }
 }
 
-/// Fills `found`, which is zero and has traces × scopes × cycles. The firmware runs with no power
-/// model from one stretch of wanted cycles to the next, and each scope records a copy of it there.
+/// Fills `found`, which is zero and has traces × scopes × cycles. From one stretch of wanted
+/// cycles to the next, the power model only keeps its latches. Each scope then records a copy of
+/// the machine.
 pub fn glimpses<A: Architecture>(
     runner: &Runner<A>,
     batch: Batch,
@@ -59,9 +62,10 @@ pub fn glimpses<A: Architecture>(
     let jobs = batch.parts().zip(found.chunks_mut(LANES * each_trace));
     let work = |_: &mut (), (part, found): (Range<usize>, &mut [i16])| {
         let (mut machine, mut copy) = (runner.begin(&batch, &part), runner.begin(&batch, &part));
+        let mut idle = Activity::idle(wanted.scopes.iter().map(|scope| &scope.tables));
         for stretch in wanted.stretches(part.clone()) {
-            let early = stretch.start.saturating_sub(wanted.lead_in);
-            machine.advance(program, &mut Unpowered, [early; 2], batch.cancel, None)?;
+            let early = stretch.start.saturating_sub(LEAD_IN);
+            machine.advance(program, &mut idle, [early; 2], batch.cancel, None)?;
             for (number, scope) in wanted.scopes.iter().enumerate() {
                 let how = Measurement {
                     scope: scope.clone(),
@@ -86,7 +90,9 @@ pub fn glimpses<A: Architecture>(
                 };
                 let pick: &mut crate::sweep::Deliver = &mut pick;
                 copy.copy_from(&machine);
-                Recording::new(&how, 0).read(program, &mut copy, u64::MAX, batch.cancel, pick)?;
+                let mut recording = Recording::new(&how, 0);
+                recording.activity.copy_latches(&idle);
+                recording.read(program, &mut copy, u64::MAX, batch.cancel, pick)?;
             }
         }
         runner.release(machine);

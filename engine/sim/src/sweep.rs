@@ -15,7 +15,8 @@ use std::sync::{Arc, Mutex};
 /// As in [`Recording::read`].
 pub type Deliver<'a> = dyn FnMut(u64, &[Column], &[u64]) + 'a;
 
-/// A machine of any architecture in the middle of a recording. Each call makes so many samples.
+/// A machine of any architecture in the middle of a recording. Its first argument is the number
+/// of samples to make.
 pub type Paused = Box<dyn FnMut(u64, &AtomicBool, &mut Deliver) -> Result<(), Fault> + Send + Sync>;
 
 /// The start of the recording of one of a batch's parts.

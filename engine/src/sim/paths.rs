@@ -116,7 +116,6 @@ impl Paths {
         py: Python<'py>,
         scopes: Vec<PyRef<Scope>>,
         cycles: PyReadonlyArray2<u64>,
-        lead_in: u64,
     ) -> PyResult<Bound<'py, PyArray3<i16>>> {
         let (rows, width) = (cycles.shape()[0], cycles.shape()[1]);
         require(
@@ -129,7 +128,6 @@ impl Paths {
             scopes: scopes.collect::<PyResult<_>>()?,
             cycles: cycles.as_slice()?,
             width,
-            lead_in,
         };
         let mut found = vec![0; shape.iter().product()];
         self.follow(py, |simulator, batch| {

@@ -147,7 +147,8 @@ pub fn add_values(batch: Batch<f64>, labels: Labels, state: &mut [Line], threads
 }
 
 /// Adds float32 traces, whose pivots must be float32 too. A tile of them is half the size. They are
-/// summed as they are, in float64, which has bits to spare for taking the pivots off afterwards.
+/// summed as they are, in float64, whose 29 further bits of precision let the pivots be
+/// subtracted afterwards.
 pub fn add_singles(batch: Batch<f32>, labels: Labels, state: &mut [Line], threads: usize) {
     /// The samples whose sums fit the registers.
     const STRIP: usize = 32;

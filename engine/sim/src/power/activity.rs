@@ -100,6 +100,17 @@ impl Activity {
         }
     }
 
+    /// Keeps no cycle, but follows every latch that any of the tables weighs. There is at least one.
+    pub fn idle<'a>(mut tables: impl Iterator<Item = &'a Arc<Tables>>) -> Self {
+        let mut idle = Self::new(tables.next().expect("some tables").clone(), 0..0);
+        idle.used = tables.fold(idle.used, |used, more| used | more.used);
+        idle
+    }
+
+    pub fn copy_latches(&mut self, other: &Self) {
+        self.latches = other.latches;
+    }
+
     /// The first kept cycle's row and shared part, which the caller must leave zero.
     #[inline(always)]
     pub fn take(&mut self) -> (&mut Row, i32) {

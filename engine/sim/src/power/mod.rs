@@ -5,7 +5,7 @@
 //! result, and the ADC rounds it (`sampler`). `recording` does this for one machine, and `batch`
 //! for many.
 
-mod activity;
+pub(crate) mod activity;
 pub mod batch;
 pub mod coupling;
 mod noise;

@@ -109,7 +109,7 @@ fn run_on<A: Architecture>(
 /// The measurement of one machine, from its cycle 0.
 pub struct Recording {
     how: Measurement,
-    activity: Activity,
+    pub(crate) activity: Activity,
     /// The activity is complete before this cycle.
     complete: u64,
     sampler: Sampler,

@@ -2,7 +2,8 @@
 
 use super::PowerSums;
 use super::limbs::{CODE_LIMIT, DEPTH, SECOND, THIRD, add_powers, add_terms};
-use fearless_simd::{dispatch, i32x4, prelude::*};
+use crate::code_sums::totals;
+use fearless_simd::{dispatch, prelude::*};
 use montleak_simd::LANES;
 
 const _: () = assert!(LANES <= DEPTH);
@@ -84,20 +85,6 @@ fn lanes_at(sample: usize, end: usize, groups: &[u8], lengths: &[u64]) -> ([Mask
         last = last.min(length.wrapping_sub(sample as u64 + 1));
     }
     ([first, second], sample + last as usize + 1)
-}
-
-/// The sum of the lanes of each of four vectors.
-#[inline(always)]
-fn totals<S: Simd>(simd: S, vectors: &[S::i32s]) -> [i32; 4] {
-    let mut folded = [i32x4::splat(simd, 0); 4];
-    for (folded, vector) in folded.iter_mut().zip(vectors) {
-        for part in vector.as_slice().chunks_exact(4) {
-            *folded += i32x4::from_slice(simd, part);
-        }
-    }
-    let [a, b, c, d] = folded;
-    let (ac, bd) = (a.zip_low(c) + a.zip_high(c), b.zip_low(d) + b.zip_high(d));
-    (ac.zip_low(bd) + ac.zip_high(bd)).into()
 }
 
 /// A column's Σx and Σx² in the lanes of `mask`, each spread over a vector. Every lane of the first

@@ -12,7 +12,7 @@ use crate::power::weights::{SOURCE_CYCLES, Tables};
 use fearless_simd::{Bytes as _, i16x32, i32x16, prelude::*, u8x16, u8x64};
 use montleak_simd::LANES;
 
-/// So many values are worth weighing, and still fit the first-level cache.
+/// Values are weighed once this many wait: a long loop's worth, which fits the first-level cache.
 const ENOUGH: usize = 64;
 /// One more instruction may bring up to 32 more. As a power of two, this spares bounds checks.
 const ROOM: usize = 2 * ENOUGH;
