@@ -1,7 +1,5 @@
 """What a run writes can be shared: it names no folder of the machine, and still quotes the source."""
 
-import base64
-import gzip
 import re
 import subprocess
 from pathlib import Path
@@ -42,11 +40,9 @@ def home(tmp_path, monkeypatch):
 def assert_no_paths(results):
     folder = Path(results["folder"])
     page = (folder / "report.html").read_bytes()
-    packed = re.findall(rb"H4sI[A-Za-z0-9+/=]+", page)
     stores = list(folder.rglob("*.h5"))
-    assert packed and stores
+    assert b'"series"' in page and stores, "the page's figures must be plain text, to be searched"
     contents = [page, (folder / "figures.json").read_bytes(), *(each.read_bytes() for each in stores)]
-    contents += [gzip.decompress(base64.b64decode(each)) for each in packed]
     for path in stores:
         with h5py.File(path) as store:
             attached = [bytes(each[()]) for each in store["firmware"].values()]
