@@ -21,7 +21,7 @@ from montleak.capture.bench import Bench
 from montleak.capture.campaign import Campaign
 from montleak.capture.plans import Random
 from montleak.capture.sources.simulated import Simulated
-from montleak.checks.ttest import sums
+from montleak.checks.ttest import forecast, sums
 from montleak.errors import FirmwareFault, InputError, SetupError, WrongOutput
 from montleak.evaluation import workers as scale
 from montleak.evaluation.run import Run
@@ -216,7 +216,8 @@ def test_a_local_worker_reports_a_crash_and_lives_on():
 
 @pytest.mark.parametrize("advantage", [0, 4])
 def test_a_long_routine_is_swept_here_unless_workers_far_outnumber_the_threads(advantage, monkeypatch):
-    monkeypatch.setattr(sums, "BLOCK_SAMPLES", 500)
+    for module in sums, forecast:
+        monkeypatch.setattr(module, "BLOCK_SAMPLES", 500)
     monkeypatch.setattr(split, "_SWEEP_ADVANTAGE", advantage)
     fed, feed = [], split.Split.feed
     monkeypatch.setattr(split.Split, "feed", lambda *given: fed.append(1) or feed(*given))
