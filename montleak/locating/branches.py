@@ -132,21 +132,22 @@ class Decisions:
             found[self._addresses[fork]] = float(least * tested.sum())
         return found
 
-    def stays(self, branches: list[Branch]) -> list[Indices]:
-        """For each trace, rows of (start, stop, index into `branches`, way) that ascend and do not overlap.
+    def stays(self, branches: list[Branch], traces: int) -> list[Indices]:
+        """For each of the first `traces`, rows of (start, stop, index into `branches`, way).
 
-        They say when the trace is between one of those branches and its join, the innermost counting.
+        They ascend and do not overlap. They say when the trace is between one of those branches and its
+        join, the innermost counting.
         """
         index = np.full(len(self._addresses), -1)
         index[[self._addresses.index(each.address) for each in branches]] = range(len(branches))
-        kept = np.flatnonzero(index[self._forks] >= 0)
+        kept = np.flatnonzero((index[self._forks] >= 0) & (self._traces < traces))
         # With the traces laid end to end in time, all are cut at once.
         span = int(self._stops.max(initial=0)) + 1
         before = span * self._traces[kept]
         starts, stops, owners = _innermost(before + self._starts[kept], before + self._stops[kept])
         owners, before = kept[owners], before[owners]
         pieces = np.stack([starts - before, stops - before, index[self._forks[owners]], self._ways[owners]]).T
-        return np.split(pieces, np.searchsorted(starts, span * np.arange(1, self._count)))
+        return np.split(pieces, np.searchsorted(starts, span * np.arange(1, min(traces, self._count))))
 
 
 def _skip_ended(found: Indices, times: Indices, stops: Indices, outer: Indices) -> None:

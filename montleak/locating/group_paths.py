@@ -52,6 +52,8 @@ class GroupPaths:
         self._source, self._groups, self._timeline = source, groups, timeline
         self.lengths_differ = False
         """Set it if the groups' lengths do. Some branch then follows them, however seldom."""
+        self._followed = _MOST_TRACES
+        """The traces that are followed to every peak. `traced` lowers it where peaks are many."""
 
     @cached_property
     def _sample(self) -> tuple[PackedRows, NDArray[np.uint8]]:
@@ -101,7 +103,7 @@ class GroupPaths:
 
     @cached_property
     def _stays(self) -> list[Indices]:
-        return self._decisions.stays(self._branches)
+        return self._decisions.stays(self._branches, self._followed)
 
     @property
     def delaying(self) -> Branch | None:
@@ -208,7 +210,8 @@ class GroupPaths:
         """The peaks with their culprits. Unless `pulsed`, an instruction answers for its own cycles only."""
         if not len(peaks):
             return peaks
-        rows, sides = (each[: max(_engine.LANES, _MOST_CELLS // len(peaks))] for each in self._sample)
+        self._followed = max(_engine.LANES, _MOST_CELLS // len(peaks))
+        rows, sides = (each[: self._followed] for each in self._sample)
         if self._branches:
             branches, ran = self._blamed_branches(peaks, rows)
         else:

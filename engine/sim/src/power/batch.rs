@@ -57,8 +57,9 @@ fn divide<'a>(row: impl Fn(usize) -> &'a [u8], groups: &[u8], threads: usize) ->
             }
         }
     }
-    parts.extend(others.chunks(LANES).map(<[usize]>::to_vec));
-    parts
+    // Repeats are the quickest, so they come last, and the threads end together.
+    let others = others.chunks(LANES).map(<[usize]>::to_vec);
+    others.chain(parts).collect()
 }
 
 /// Runs a batch and adds its traces to `sums` as they are made, keeping none. Each group is 0 or 1.
