@@ -29,7 +29,7 @@ def parse_fields(given: Sequence[str]) -> dict[str, str]:
     for each in given:
         name, equals, text = (part.strip() for part in each.partition("="))
         if not (name and equals):
-            raise InputError(f"--field takes NAME=TEXT, as in --field 'evaluator=A. Rossi', not {each!r}.")
+            raise InputError(f"--field takes NAME=TEXT, as in --field 'evaluator=Your name', not {each!r}.")
         if len(each) > _LONGEST_FIELD:
             raise InputError(f"A --field has {_LONGEST_FIELD} characters at most, and one has {len(each):,}.")
         fields[name[0].upper() + name[1:]] = text

@@ -164,10 +164,10 @@ def test_figures_export(page, run):
 
 
 def test_a_typed_field_is_printed(page):
-    page.get_by_role("textbox", name="Evaluator").fill("<b>A. Rossi</b>")
+    page.get_by_role("textbox", name="Evaluator").fill("<b>Your name</b>")
     page.emulate_media(media="print")
     assert re.search(
-        r"Evaluator\s+<b>A. Rossi</b>\s+Device\s+Date\s+20.*\s+Signature", page.inner_text(".cover")
+        r"Evaluator\s+<b>Your name</b>\s+Device\s+Date\s+20.*\s+Signature", page.inner_text(".cover")
     )
     page.emulate_media(media="screen")
 

@@ -47,8 +47,8 @@ impl Sweep {
         )?;
         let sums = sums.as_slice_mut()?.as_chunks_mut().0.chunks_mut(width);
         native(py, |cancel| {
-            let add = |sums: &mut &mut _, first, columns: &_, groups: &_, lengths: &_| {
-                code_sums::add_columns(*sums, first, columns, groups, lengths)
+            let add = |sums: &mut &mut [_], first, columns: &_, groups: &_, lengths: &_| {
+                code_sums::add_columns(sums, first, columns, groups, lengths)
             };
             self.0.next(width as u64, sums, add, cancel)
         })

@@ -28,14 +28,16 @@ pub fn add_columns(
     let (mut start, end) = (first, first + columns.len());
     // Between one trace's end and the next, the same lanes count.
     while start < end {
-        let (mut masks, mut stop, mut used) = ([[0; LANES]; 2], end, LANES..0);
+        let (mut masks, mut stop) = ([[0; LANES]; 2], end);
+        let (mut lowest, mut above) = (LANES, 0);
         for (lane, (&group, &length)) in groups.iter().zip(lengths).enumerate() {
             if length > start as u64 {
                 masks[usize::from(group != 0)][lane] = -1;
                 stop = length.min(stop as u64) as usize;
-                used = used.start.min(lane)..lane + 1;
+                (lowest, above) = (lowest.min(lane), lane + 1);
             }
         }
+        let used = lowest..above;
         if used.is_empty() {
             return;
         }
