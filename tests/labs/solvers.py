@@ -347,6 +347,8 @@ def selections(trace, schedule, bits, width):
     known = practice[:][:, places].astype(float)
     means = np.array([known[digits == digit].mean(axis=0) for digit in range(1 << width)])
     between, within = means.var(axis=0), (known - means[digits]).var(axis=(0, 1))
+    # The table's entry 0 is a constant, whose data would make the next digit look like 0 too.
+    between = means[1:].var(axis=0) if width > 1 else between
     weights = (between > within / 8) / (within + 100)
     distances = ((trace[places][:, None] - means) ** 2) @ weights
     distances[0, : 1 << width - 1] = np.inf  # The top bit is set.
