@@ -17,18 +17,24 @@ from peer import simavr_rate
 from montleak.targets.user.load import load_target
 
 
-def cost(cycles: float, *words: str) -> tuple[Cost, float]:
-    """Of a run, and the seconds that simavr needs for one call."""
+def cost(cycles: float, file: Path, *words: str) -> Cost:
+    return run_cost(f"{cycles / 1e6:.0f} M cycles", f"--target={file}", "--threads=2", *words)
+
+
+def tvla_cost(cycles: float, traces: int) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        file = ladder_target(cycles, Path(folder))
+        return cost(cycles, file, "--check=tvla", "--no-store", f"--traces={traces}")
+
+
+def default() -> list[Goal]:
+    cycles = 14e6
     with tempfile.TemporaryDirectory() as folder:
         file = ladder_target(cycles, Path(folder))
         target = load_target(file)
         before = simavr_rate(target)
-        spent = run_cost(f"{cycles / 1e6:.0f} M cycles", f"--target={file}", "--threads=2", *words)
-        return spent, spent.cycles / max(before, simavr_rate(target))
-
-
-def default() -> list[Goal]:
-    spent, call = cost(14e6)
+        spent = cost(cycles, file)
+        call = spent.cycles / max(before, simavr_rate(target))
     return [
         Goal("default run, time in simavr's calls", spent.seconds / call, 150, "", at_most=True),
         Goal("default run, memory", spent.megabytes, 1000, " MB", at_most=True),
@@ -37,10 +43,7 @@ def default() -> list[Goal]:
 
 def growth() -> list[Goal]:
     sizes = {"": (10e6, 256), "cycles": (100e6, 256), "traces": (10e6, 2560)}
-    costs = {
-        name: cost(cycles, "--check=tvla", "--no-store", f"--traces={traces}")[0]
-        for name, (cycles, traces) in sizes.items()
-    }
+    costs = {name: tvla_cost(*size) for name, size in sizes.items()}
     usual = costs.pop("")
     goals = []
     for name, each in costs.items():

@@ -84,7 +84,7 @@ def _moments(samples: Sequence[int], source: Source, timeline: Timeline) -> list
     if not source.time_base.known:
         return [Moment(sample=sample) for sample in samples]
     peaks = new_peaks(samples, [source.time_base.cycle_of(sample) for sample in samples])
-    traced = GroupPaths(source, Groups(names=(BIT,), split=by_bit), timeline).traced(peaks, pulsed=False)
+    traced = GroupPaths(source, Groups(names=(BIT,), split=by_bit), timeline, peaks).traced(pulsed=False)
     leaks = (leaks_of(alone, timeline, source.time_base)[0] for alone in traced[:, None])
     return [Moment(**{each.name: getattr(leak, each.name) for each in fields(Moment)}) for leak in leaks]
 

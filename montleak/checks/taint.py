@@ -68,17 +68,19 @@ def taint_leaks(report: _engine.TaintReport, timeline: Timeline) -> list[Leak]:
     Those that the secret reaches as data come first, and then those that only follow. Within each part
     branches come first, and then what runs first.
     """
-    place_at, supplied = timeline.place, timeline.firmware.symbols.get(RANDOM)
+    supplied = timeline.firmware.symbols.get(RANDOM)
     findings = sorted(report.findings, key=lambda each: each[3])
     stacks = [
-        [place_at(at) for at in _users_frames([address, *reversed(callers)], supplied)]
+        [timeline.place(at) for at in _users_frames([address, *reversed(callers)], supplied)]
         for address, _, _, _, callers, _ in findings
     ]
     shown_at = {each[0]: stack[0] for each, stack in zip(findings[::-1], stacks[::-1], strict=True)}
     groups: dict[object, list[Leak]] = {}
     for (_, kind, times, cycle, _, cause), (place, *calls) in zip(findings, stacks, strict=True):
         caller = next((each.source for each in calls if each.code), None)
-        follows = None if cause is None else shown_at.get(cause, place_at(cause)).source or f"{cause:#06x}"
+        follows = (
+            None if cause is None else shown_at.get(cause, timeline.place(cause)).source or f"{cause:#06x}"
+        )
         leak = Leak(kind=kind, cycle=cycle, times=times, called_from=caller, follows=follows, **vars(place))
         groups.setdefault((kind, place.function, place.source or place.address, caller), []).append(leak)
     leaks = map(_grouped, groups.values())

@@ -27,6 +27,8 @@ from montleak.results.leaks import Leak, by_line
 from montleak.results.runs import RunResult, Scalar
 from montleak.results.text import counted, joined
 
+_WithoutTraces = TimingResult | TaintResult | ResidueResult
+"""The results of checks that take no power traces."""
 _OPERANDS = ("bits", "modulus", "exponent_bits", "curve")
 _OF_ANY_CHECK = {"origin", "device", "backend"}
 """What a check that takes no power traces needs of the bench."""
@@ -76,7 +78,7 @@ def _fixed_secrets(run: RunResult) -> int:
 
 def _other_conditions(one: RunResult, other: RunResult, result: Result) -> list[str]:
     bench = bench_differences([one, other])
-    if isinstance(result, TimingResult | TaintResult | ResidueResult):
+    if isinstance(result, _WithoutTraces):
         bench = [each for each in bench if each in _OF_ANY_CHECK]
     operands = [name for name in _OPERANDS if one.settings.get(name) != other.settings.get(name)]
     # A target file's summary names the function that it calls.
@@ -90,7 +92,7 @@ def _narrower(run: RunResult, result: Result, other: RunResult) -> bool:
     One window of samples in both is not enough, since a change to the code can move a leak out of it. A
     window on calls moves with the code.
     """
-    if isinstance(result, TimingResult | TaintResult | ResidueResult):
+    if isinstance(result, _WithoutTraces):
         return False
     if isinstance(result, WelchResult) and result.samples_untested:
         return True
@@ -120,7 +122,7 @@ def _holds_for_every_input(result: Result | None) -> bool:
 
 def _other_inputs(side: _Side, other: _Side) -> bool:
     """Whether the input that showed a leak may have been left out. These checks need only one such input."""
-    if not isinstance(side.result, TimingResult | TaintResult | ResidueResult):
+    if not isinstance(side.result, _WithoutTraces):
         return False
     taint = side.run.checks.get("taint")
     one_path = taint and taint.verdict == Verdict.NO_LEAK and _holds_for_every_input(taint)

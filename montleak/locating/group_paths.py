@@ -48,12 +48,12 @@ def _spent(stays: Indices, branches: int, until: Indices) -> NDArray[np.float64]
 class GroupPaths:
     """It reruns a sample of the traces, of up to 4,096. Nothing is run until it is needed."""
 
-    def __init__(self, source: Source, groups: Groups, timeline: Timeline) -> None:
-        self._source, self._groups, self._timeline = source, groups, timeline
+    def __init__(self, source: Source, groups: Groups, timeline: Timeline, peaks: Peaks) -> None:
+        self._source, self._groups, self._timeline, self._peaks = source, groups, timeline, peaks
         self.lengths_differ = False
         """Set it if the groups' lengths do. Some branch then follows them, however seldom."""
-        self._followed = _MOST_TRACES
-        """The traces that are followed to every peak. `traced` lowers it where peaks are many."""
+        self._followed = max(_engine.LANES, _MOST_CELLS // len(peaks)) if len(peaks) else _MOST_TRACES
+        """The traces that are followed to every peak."""
 
     @cached_property
     def _sample(self) -> tuple[PackedRows, NDArray[np.uint8]]:
@@ -206,11 +206,11 @@ class GroupPaths:
         left = np.searchsorted(in_step, places[found[places] < 0])
         return found[places], (now[:, left], before[:, left])
 
-    def traced(self, peaks: Peaks, *, pulsed: bool = True) -> Peaks:
+    def traced(self, *, pulsed: bool = True) -> Peaks:
         """The peaks with their culprits. Unless `pulsed`, an instruction answers for its own cycles only."""
+        peaks = self._peaks
         if not len(peaks):
             return peaks
-        self._followed = max(_engine.LANES, _MOST_CELLS // len(peaks))
         rows, sides = (each[: self._followed] for each in self._sample)
         if self._branches:
             branches, ran = self._blamed_branches(peaks, rows)

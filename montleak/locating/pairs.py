@@ -86,7 +86,7 @@ def pair_leaks(
         cycles = time_base.cycles_of(pairs.ravel()).reshape(-1, 2)
     both = new_peaks(pairs.ravel(), cycles.ravel(), 2, t[samples].repeat(2))
     if timeline:
-        both = GroupPaths(source, groups, timeline).traced(both, pulsed=False)
+        both = GroupPaths(source, groups, timeline, both).traced(pulsed=False)
     earlier, later = both[::2], both[1::2]
 
     def paired(leak: Leak) -> Leak:

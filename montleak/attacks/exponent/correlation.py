@@ -42,8 +42,10 @@ class ExponentCpa(ExponentMethod):
         )
 
     def new_attack(self) -> Attack:
-        products = self._products
-        return partial(self._correlate, ProductSamples(partial(products.cutter, offsets=products.operands)))
+        return partial(self._correlate, self._operand_samples())
+
+    def _operand_samples(self) -> ProductSamples:
+        return ProductSamples(partial(self._products.cutter, offsets=self._products.operands))
 
     def _correlate(self, operands: ProductSamples, view: Traces) -> Guess:
         algorithm, public = self.algorithm, view.source.metadata(range(len(view)))

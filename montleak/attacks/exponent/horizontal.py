@@ -4,7 +4,7 @@ With a known base it correlates predicted operands along the trace, as `correlat
 schedule it also reads the masks (`selection`) and matches operands between products (`matching`).
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 
 from montleak.attacks.base import Attack, Guess
@@ -45,8 +45,7 @@ class Horizontal(ExponentCpa):
         return self._attack
 
     def _attack(self, view: Traces) -> Guess:
-        schedule, products = self.algorithm.schedule, self._products
-        operands, guess = ProductSamples(partial(products.cutter, offsets=products.operands)), Guess()
+        schedule, operands, guess = self.algorithm.schedule, self._operand_samples(), Guess()
         if not (schedule.regular and schedule.blind_base):
             guess = self._correlate(operands, view)
             guess.details["method"] = "correlation"

@@ -34,7 +34,7 @@ def _unexplained(result: TTestResult, campaign: Campaign) -> tuple[list[Leak], l
     ]
     if result.verdict != Verdict.LEAK or find_backend(campaign.bench.backend).board:
         return leaks, []
-    return leaks, [at for at, leak in enumerate(leaks[:_EXPLAINED]) if leak.kind not in ("timing", "delay")]
+    return leaks, [at for at, leak in enumerate(leaks[:_EXPLAINED]) if not leak.in_time]
 
 
 def _add_causes(leaks: list[Leak], worst: list[int], campaign: Campaign, groups: Groups) -> None:

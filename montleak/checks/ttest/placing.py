@@ -46,10 +46,10 @@ def place_findings(scan: Scan, source: Source, groups: Groups) -> Placed:
         unknown = "These traces' path through the code is not known, so no instruction is named."
         return Placed(leaks, notes=unknown if leaks else "")
 
-    paths = GroupPaths(source, groups, timeline)
+    paths = GroupPaths(source, groups, timeline, scan.peaks)
     length_t = max(length_t, paths.call_length_t(threshold), key=abs)
     paths.lengths_differ = abs(length_t) > threshold
-    peaks, delaying = paths.traced(scan.peaks), paths.delaying if paths.lengths_differ else None
+    peaks, delaying = paths.traced(), paths.delaying if paths.lengths_differ else None
     branch = moment(timeline, time_base, delaying.address, delaying.cycle) if delaying else None
     leaks = _worst_first(leaks_of(peaks, timeline, time_base), length_t, threshold, branch)
     if delaying and delaying.kind == "latency":

@@ -31,8 +31,7 @@ pub fn run_plain<P: Probe>(
     let Some(mut instruction) = code.get(pc as usize).filter(|first| first.plain) else {
         return;
     };
-    // The stack pointer stays, so only the program counter changes the rank.
-    let rival_pc = rival.saturating_sub(group.rank() - u64::from(pc));
+    let rival_pc = group.pc_at_rank(rival);
     let mut executor = Executor::new(program, instruction, state, group, level, probe);
     while instruction.plain && clock < last_cycle && u64::from(pc) < rival_pc {
         executor.begin(instruction, clock, overlap);

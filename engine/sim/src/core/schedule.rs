@@ -43,6 +43,12 @@ impl Group {
         u64::from(self.sp.wrapping_sub(self.depth)) << 32 | u64::from(self.pc)
     }
 
+    /// The program counter from which the group has at least `rank`, while its stack pointer stays.
+    #[inline(always)]
+    pub fn pc_at_rank(&self, rank: u64) -> u64 {
+        rank.saturating_sub(self.rank() - u64::from(self.pc))
+    }
+
     fn can_join(&self, other: &Self) -> bool {
         (self.rank(), self.sp, self.context) == (other.rank(), other.sp, other.context)
     }

@@ -129,6 +129,14 @@ impl Activity {
         self.base + (cycle - self.origin) as usize % RING_ROWS
     }
 
+    /// The row of a cycle that is about to be added to.
+    #[inline(always)]
+    fn touch(&mut self, cycle: u64) -> usize {
+        let row = self.row_of(cycle);
+        self.last_row = self.last_row.max(row);
+        row
+    }
+
     /// Adds the terms to the rows.
     #[inline(never)]
     fn weigh<S: Simd>(&mut self, simd: S) {
@@ -172,8 +180,7 @@ impl Activity {
                     };
                     let weights = [(fixed >> 7) as i16, (fixed & 127) as i16];
                     let pair = std::iter::once(([&high, &low], weights));
-                    let at = self.row_of(start + u64::from(cycle));
-                    self.last_row = self.last_row.max(at);
+                    let at = self.touch(start + u64::from(cycle));
                     if self.packed {
                         add_pairs::<S, PACKED>(simd, pair, &mut self.rows[at]);
                     } else {

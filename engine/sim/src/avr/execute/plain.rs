@@ -18,8 +18,7 @@ impl<S: Simd, P: Probe> Turn<'_, Program, S, P> {
         if P::POWERED || !code.get(pc as usize).is_some_and(|first| first.plain) {
             return;
         }
-        // The stack pointer stays, so only the program counter changes the rank.
-        let rival_pc = rival.saturating_sub(self.group.rank() - u64::from(pc));
+        let rival_pc = self.group.pc_at_rank(rival);
         let sreg = Vector::load(self.simd, &self.state.sreg);
         let mut carry = sreg & C;
         for instruction in &code[pc as usize..rival_pc.clamp(pc.into(), code.len() as u64) as usize]

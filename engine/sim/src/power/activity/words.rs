@@ -56,14 +56,6 @@ fn add_to_all<S: Simd, const N: usize>(
 }
 
 impl Activity {
-    /// The row of a cycle that is about to be added to.
-    #[inline(always)]
-    fn touch(&mut self, cycle: u64) -> usize {
-        let row = self.row_of(cycle);
-        self.last_row = self.last_row.max(row);
-        row
-    }
-
     /// `count`, for all lanes and a source that has weights in only the first `N` cycles.
     #[inline(always)]
     fn count_in_full<const N: usize>(
